@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# `make help` lists the targets. docs/building.md explains them.
+
+BUILD := $(abspath $(or $(DNA_BUILD),build))
+JOBS ?= $(shell nproc)
+PYTHON ?= /usr/bin/python3
+XEN_SRC ?=
+QEMU_SRC ?=
+export DNA_BUILD := $(BUILD)
+
+BIN := $(BUILD)/venv/bin
+STAMP := $(BUILD)/stamps
+step = @mk/step.sh $(BUILD)/logs/$(1).log $(2)
+done = @mkdir -p $(@D) && touch $@
+files = $(shell find $(1) -type f -not -name '*.pyc')
+
+# Each step uses every core by itself.
+.NOTPARALLEL:
+.DELETE_ON_ERROR:
+.PHONY: help demo test check lint bench build release debug python shell tables patches clean FORCE
+
+help:
+	@echo 'make demo      profile a program and compare the policies on the emulator (out/demo/)'
+	@echo 'make test      linters, type checker and all tests'
+	@echo 'make check     linters, type checker and the tests that need no Xen build'
+	@echo 'make bench     the performance figures in the docs'
+	@echo 'make build     the emulator, both hypervisors, the tools and the images'
+	@echo 'make shell     a shell in dom0 on the emulator'
+	@echo 'make tables    measure the shipped tables again'
+	@echo 'make patches   our changes as series for git am (out/patches/)'
+	@echo 'make clean     remove the build folder'
+
+demo: release
+	@$(BIN)/python -m dna_scripts.demo out/demo
+
+test: lint debug
+	$(BIN)/pytest tests
+
+check: lint
+	$(BIN)/pytest tests/unit
+
+lint: python
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	shellcheck -x .ci/run mk/*.sh emulator/dom0/init workloads/guest/init
+
+bench: release
+	@$(BIN)/python bench/allocator.py
+	@$(BIN)/python bench/emulator.py
+
+shell: release
+	@$(BIN)/dna shell
+
+tables: release
+	@$(BIN)/python -m dna_scripts.shipped out/profiles workloads/tables $(PROGRAMS)
+
+patches: $(STAMP)/xen-source $(STAMP)/qemu-source
+	$(call step,patches-xen,'Writing out/patches/xen') \
+		mk/export-patches.sh xen $(BUILD)/upstream/xen out/patches/xen
+	$(call step,patches-qemu,'Writing out/patches/qemu') \
+		mk/export-patches.sh qemu $(BUILD)/upstream/qemu out/patches/qemu
+
+clean:
+	@if [ -d $(STAMP) ]; then rm -rf $(BUILD); fi
+
+include mk/build.mk

@@ -1,0 +1,69 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Where the emulator's parts are, and building those that are missing."""
+
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from dna_common.errors import DnaError
+
+
+@dataclass(frozen=True)
+class Build:
+    root: Path
+    flavour: str = "release"
+    """Which hypervisor: "release" for measuring, "debug" for its assertions."""
+
+    @property
+    def qemu(self) -> Path:
+        return self.root / "qemu-obj/qemu-system-x86_64"
+
+    @property
+    def xen(self) -> Path:
+        return self.root / f"xen-{self.flavour}/xen"
+
+    @property
+    def debian(self) -> Path:
+        return self.root / "upstream/root"
+
+    @property
+    def programs(self) -> Path:
+        return self.root / "bin"
+
+    @property
+    def dom0(self) -> Path:
+        return self.root / "images/dom0.cpio"
+
+
+def _checkout() -> Path | None:
+    here = Path.cwd()
+    return next((p for p in (here, *here.parents) if (p / "mk/build.mk").is_file()), None)
+
+
+def find_build(flavour: str | None = None) -> Build:
+    """The build that DNA_BUILD names, or else that of the checkout we are in."""
+    flavour = flavour or os.environ.get("DNA_FLAVOUR", "release")
+    if flavour not in ("release", "debug"):
+        raise DnaError(f"DNA_FLAVOUR must be release or debug, not {flavour!r}")
+    checkout = _checkout()
+    if named := os.environ.get("DNA_BUILD"):
+        root = Path(named).absolute()
+    elif checkout:
+        root = checkout / "build"
+    else:
+        raise DnaError(
+            "the emulator needs a build: run this inside a checkout of the project, "
+            "or set DNA_BUILD to the build folder of one"
+        )
+
+    build = Build(root, flavour)
+    if missing := [p for p in (build.qemu, build.xen, build.dom0) if not p.is_file()]:
+        if checkout is None:
+            raise DnaError(f"{missing[0]} is missing: run `make {flavour}` in the checkout")
+        env = os.environ | {"DNA_BUILD": str(root)}
+        make = ["make", "--no-print-directory", "-C", str(checkout), flavour]
+        if subprocess.run(make, env=env, stdout=sys.stderr, check=False).returncode:
+            raise DnaError("the emulator could not be built")
+    return build

@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Makes the RAM disk of dom0, which holds that of the guests. The Makefile runs this."""
+
+import os
+from pathlib import Path
+
+from dna_common.files import write_whole
+from dna_emulator.build import Build
+from dna_workloads.ramdisk import archive, libraries
+
+DOM0_MODULES = (
+    "msr virtio virtio_console virtio_pci virtio_pci_legacy_dev virtio_pci_modern_dev "
+    "virtio_ring xen-evtchn xen-gntdev xen-privcmd xenfs"
+)
+XEN_TOOLS = (
+    "sbin/xl sbin/xenstored sbin/xenconsoled sbin/xen-hptool "
+    "lib/xen/bin/xen-init-dom0 lib/xen/bin/xenconsole"
+)
+MOUNT_POINTS = ("/dev", "/proc", "/sys", "/tmp")
+
+
+def _base(build: Build, init: Path, modules: str) -> dict[str, bytes | Path]:
+    known = {path.stem: path for path in (build.debian / "lib/modules").rglob("*.ko")}
+    return {
+        "/init": init,
+        "/bin/busybox": build.debian / "bin/busybox",
+        "/etc/passwd": b"root:x:0:0:root:/root:/bin/sh\n",
+        **{f"/lib/modules/{name}.ko": known[name] for name in modules.split()},
+    }
+
+
+def make_images(build: Build, checkout: Path) -> None:
+    guest = _base(build, checkout / "workloads/guest/init", "xen-privcmd")
+    guest["/usr/bin/dna-runner"] = build.programs / "dna-runner"
+
+    dom0 = _base(build, checkout / "emulator/dom0/init", DOM0_MODULES)
+    tools = build.root / "tools"
+    for name in XEN_TOOLS.split():
+        dom0[f"/usr/{name}"] = tools / "usr" / name
+        dom0 |= libraries(tools / "usr" / name, tools)
+    dom0 |= {
+        # The C library loads this one by itself, to cancel threads.
+        "/usr/lib/libgcc_s.so.1": Path("/usr/lib/x86_64-linux-gnu/libgcc_s.so.1"),
+        "/etc/xen/xl.conf": b'autoballoon="off"\n',
+        "/usr/bin/dna-agent": build.programs / "dna-agent",
+        "/usr/share/dna/vmlinux": build.debian / "boot/vmlinux",
+        "/usr/share/dna/guest.cpio": archive(guest, MOUNT_POINTS),
+    }
+    write_whole(build.dom0, archive(dom0, MOUNT_POINTS))
+
+
+if __name__ == "__main__":
+    make_images(Build(Path(os.environ["DNA_BUILD"])), Path.cwd())

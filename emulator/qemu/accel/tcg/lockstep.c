@@ -1,0 +1,220 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Cores that advance side by side in virtual time.
+ *
+ * Stock icount adds every core's instructions to one clock, so a busy core
+ * slows its neighbours.  Here each core has a clock of its own, which is
+ * loaded into the global one while that core executes.  A round brings all
+ * cores to the same time and then runs the timers.
+ *
+ * Within a round the core that is furthest behind runs first, and a core that
+ * reads the TSC waits until it is that core.  Software therefore never sees
+ * time go backwards from one core to another.
+ *
+ * Everything here runs on the one vCPU thread.
+ */
+
+#include "qemu/osdep.h"
+#include "qapi/error.h"
+#include "qemu/main-loop.h"
+#include "qemu/seqlock.h"
+#include "qemu/timer.h"
+#include "exec/cpu-common.h"
+#include "hw/core/cpu.h"
+#include "system/cpus.h"
+#include "system/cpu-timers.h"
+#include "system/cpu-timers-internal.h"
+#include "system/lockstep.h"
+#include "system/replay.h"
+#include "system/runstate.h"
+#include "tcg-accel-ops.h"
+#include "tcg-accel-ops-icount.h"
+
+/* With nothing to do for this long, give the host a millisecond. */
+#define LONG_IDLE_NS (4 * SCALE_MS)
+
+typedef struct CoreClock {
+    int64_t now;        /* when the core last stopped executing */
+    int64_t busy;       /* time executed up to then */
+} CoreClock;
+
+bool lockstep_enabled;
+
+static CoreClock *clocks;
+static CPUState *executing;
+static int64_t round_end;
+static unsigned max_round;
+static void (*after_slice)(CPUState *cpu);
+
+bool lockstep_enable(unsigned nr_cpus, unsigned quantum,
+                     void (*slice_done)(CPUState *cpu), Error **errp)
+{
+    if (icount_enabled() != ICOUNT_PRECISE || icount_to_ns(1) != 1 ||
+        replay_mode != REPLAY_MODE_NONE) {
+        error_setg(errp, "parallel virtual time needs -icount "
+                   "shift=0,sleep=off, without record or replay");
+        return false;
+    }
+    /* A slice must fit the 16-bit instruction decrementer. */
+    if (quantum < 100 || quantum > 50000) {
+        error_setg(errp, "the quantum must be 100 to 50000 ns");
+        return false;
+    }
+    clocks = g_new0(CoreClock, nr_cpus);
+    max_round = quantum;
+    after_slice = slice_done;
+    lockstep_enabled = true;
+    return true;
+}
+
+static void set_clock(int64_t now)
+{
+    seqlock_write_lock(&timers_state.vm_clock_seqlock,
+                       &timers_state.vm_clock_lock);
+    qatomic_set_i64(&timers_state.qemu_icount, now);
+    seqlock_write_unlock(&timers_state.vm_clock_seqlock,
+                         &timers_state.vm_clock_lock);
+}
+
+static int64_t executing_time(void)
+{
+    return timers_state.qemu_icount + executing->icount_budget -
+           executing->neg.icount_decr.u16.low;
+}
+
+int64_t lockstep_busy_ns(CPUState *cpu)
+{
+    CoreClock *clock = &clocks[cpu->cpu_index];
+
+    return clock->busy + (cpu == executing ? executing_time() - clock->now : 0);
+}
+
+void lockstep_stall(CPUState *cpu, unsigned ns)
+{
+    unsigned taken = MIN(ns, cpu->neg.icount_decr.u16.low);
+
+    /* What the slice cannot cover makes it longer, and the next one shorter. */
+    cpu->neg.icount_decr.u16.low -= taken;
+    cpu->icount_budget += ns - taken;
+}
+
+void lockstep_stop_within(CPUState *cpu, unsigned ns)
+{
+    unsigned left = cpu->neg.icount_decr.u16.low;
+
+    if (left > ns) {
+        cpu->neg.icount_decr.u16.low = ns;
+        cpu->icount_budget -= left - ns;
+    }
+}
+
+void lockstep_wake(CPUState *cpu)
+{
+    if (qemu_in_vcpu_thread() && executing && cpu != executing &&
+        cpu_thread_is_idle(cpu)) {
+        CoreClock *clock = &clocks[cpu->cpu_index];
+
+        clock->now = MAX(clock->now, executing_time());
+    }
+}
+
+/* The core with work to do that is furthest behind, if it is before @limit. */
+static CPUState *furthest_behind(int64_t limit)
+{
+    CPUState *cpu, *found = NULL;
+
+    CPU_FOREACH(cpu) {
+        if (cpu != executing && clocks[cpu->cpu_index].now < limit &&
+            (!cpu->halted || cpu_has_work(cpu)) && cpu_can_run(cpu)) {
+            limit = clocks[cpu->cpu_index].now;
+            found = cpu;
+        }
+    }
+    return found;
+}
+
+bool lockstep_is_ahead(CPUState *cpu)
+{
+    /* The reading instruction is already counted. */
+    int64_t now = executing_time() - 1;
+
+    return now >= round_end || furthest_behind(now);
+}
+
+bool lockstep_is_alone(void)
+{
+    return !furthest_behind(INT64_MAX);
+}
+
+static void run_slice(CPUState *cpu)
+{
+    CoreClock *clock = &clocks[cpu->cpu_index];
+    int exit;
+
+    set_clock(clock->now);
+    cpu->icount_budget = round_end - clock->now;
+    cpu->neg.icount_decr.u16.low = cpu->icount_budget;
+    current_cpu = executing = cpu;
+
+    bql_unlock();
+    exit = tcg_cpu_exec(cpu);
+    if (exit == EXCP_ATOMIC) {
+        cpu_exec_step_atomic(cpu);
+    }
+    bql_lock();
+
+    icount_update(cpu);
+    cpu->icount_budget = cpu->neg.icount_decr.u16.low = 0;
+    executing = NULL;
+    clock->busy += timers_state.qemu_icount - clock->now;
+    clock->now = timers_state.qemu_icount;
+
+    after_slice(cpu);
+    if (exit == EXCP_DEBUG) {
+        cpu_handle_guest_debug(cpu);
+    }
+}
+
+static int64_t until_next_timer(void)
+{
+    return qemu_clock_deadline_ns_all(QEMU_CLOCK_VIRTUAL, QEMU_TIMER_ATTR_ALL);
+}
+
+/* How far to advance.  With every core halted, that is the next timer. */
+static int64_t round_length(void)
+{
+    int64_t next = until_next_timer();
+
+    if (all_cpu_threads_idle() &&
+        (next < 0 || next >= LONG_IDLE_NS || !runstate_is_running())) {
+        qemu_cond_timedwait_bql(first_cpu->halt_cond, 1);
+        next = until_next_timer();
+    }
+    if (!runstate_is_running()) {
+        return 0;
+    }
+    if (next < 0) {
+        return max_round;
+    }
+    return all_cpu_threads_idle() ? next : MIN(next, max_round);
+}
+
+void lockstep_round(void)
+{
+    CPUState *cpu;
+    int64_t length = round_length();
+
+    round_end += length;
+    while ((cpu = furthest_behind(round_end))) {
+        run_slice(cpu);
+    }
+
+    set_clock(round_end);
+    CPU_FOREACH(cpu) {
+        CoreClock *clock = &clocks[cpu->cpu_index];
+
+        clock->now = MAX(clock->now, round_end);
+        qemu_wait_io_event_common(cpu);
+    }
+    icount_handle_deadline();
+}

@@ -1,0 +1,5 @@
+# The least that boots Xen, with virtio-serial as the channel to dom0.
+CONFIG_I440FX=y
+CONFIG_HPET=y
+CONFIG_VIRTIO_PCI=y
+CONFIG_VIRTIO_SERIAL=y

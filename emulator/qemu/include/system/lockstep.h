@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Cores that advance side by side in virtual time. */
+
+#ifndef SYSTEM_LOCKSTEP_H
+#define SYSTEM_LOCKSTEP_H
+
+extern bool lockstep_enabled;
+
+/*
+ * Start scheduling @nr_cpus cores in rounds of at most @quantum nanoseconds.
+ * @slice_done is called, with the BQL held, whenever a core stops executing.
+ */
+bool lockstep_enable(unsigned nr_cpus, unsigned quantum,
+                     void (*slice_done)(CPUState *cpu), Error **errp);
+
+/* Run one round.  Called by the vCPU thread with the BQL held. */
+void lockstep_round(void);
+
+/* @cpu is being sent an interrupt: if halted, it wakes at the sender's time. */
+void lockstep_wake(CPUState *cpu);
+
+/* The time that @cpu has spent outside HLT. */
+int64_t lockstep_busy_ns(CPUState *cpu);
+
+/* The rest apply to the executing core only. */
+
+/* Let @ns pass without executing anything. */
+void lockstep_stall(CPUState *cpu, unsigned ns);
+
+/* End the slice no more than @ns from now. */
+void lockstep_stop_within(CPUState *cpu, unsigned ns);
+
+/* Must other cores catch up before @cpu may read the clock? */
+bool lockstep_is_ahead(CPUState *cpu);
+
+/* Are all other cores halted? */
+bool lockstep_is_alone(void);
+
+#endif

@@ -1,0 +1,143 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * A private cache for each core, in front of one shared, inclusive cache.
+ * Both are LRU and hold tags only.  A class's mask decides which ways a miss
+ * may fill; a hit is served from any way.
+ *
+ * A line's tag is one more than its number in guest RAM, so zero is empty.
+ */
+
+#include "qemu/osdep.h"
+#include "xeon.h"
+#include "exec/helper-proto.h"
+#include "exec/memory.h"
+#include "system/lockstep.h"
+
+#define FLUSH_NS_PER_LINE 2
+
+/* The shared cache, indexed by set * ways + way. */
+static uint32_t *tags;
+static uint32_t *sharers;   /* cores that may hold a private copy */
+static uint64_t *last_use;
+
+static uint64_t use_clock;
+static uint32_t nr_sets;
+static uintptr_t ram_base, ram_lines;
+
+void xeon_cache_init(MemoryRegion *ram)
+{
+    nr_sets = xeon_config.way_size >> XEON_LINE_BITS;
+    tags = g_new0(uint32_t, nr_sets * xeon_config.ways);
+    sharers = g_new0(uint32_t, nr_sets * xeon_config.ways);
+    last_use = g_new0(uint64_t, nr_sets * xeon_config.ways);
+    ram_base = (uintptr_t)memory_region_get_ram_ptr(ram);
+    ram_lines = memory_region_size(ram) >> XEON_LINE_BITS;
+}
+
+static void evict(size_t slot)
+{
+    for (uint32_t cores = sharers[slot]; cores; cores &= cores - 1) {
+        uint32_t *set =
+            xeon_cores[ctz32(cores)].lines[tags[slot] % XEON_PRIVATE_SETS];
+
+        for (unsigned way = 0; way < XEON_PRIVATE_WAYS; way++) {
+            set[way] = set[way] == tags[slot] ? 0 : set[way];
+        }
+    }
+    tags[slot] = sharers[slot] = last_use[slot] = 0;
+}
+
+/* Returns how many lines there were. */
+static unsigned evict_all(void)
+{
+    unsigned lines = 0;
+
+    for (size_t slot = 0; slot < nr_sets * xeon_config.ways; slot++) {
+        lines += tags[slot] != 0;
+        evict(slot);
+    }
+    return lines;
+}
+
+void xeon_cache_reset(void)
+{
+    evict_all();
+}
+
+void helper_xeon_wbinvd(CPUX86State *env)
+{
+    xeon_stall(env, evict_all() * FLUSH_NS_PER_LINE);
+}
+
+static size_t least_recently_used(size_t set, uint32_t mask)
+{
+    size_t victim = set + ctz32(mask), end = set + 32 - clz32(mask);
+    uint64_t oldest = last_use[victim];
+
+    for (size_t slot = victim + 1; slot < end; slot++) {
+        if (last_use[slot] < oldest) {
+            oldest = last_use[slot];
+            victim = slot;
+        }
+    }
+    return victim;
+}
+
+static void shared_access(CPUX86State *env, XeonCore *core, uint32_t tag)
+{
+    size_t set = (size_t)(tag & (nr_sets - 1)) * xeon_config.ways;
+    size_t slot = set, end = set + xeon_config.ways;
+
+    while (slot < end && tags[slot] != tag) {
+        slot++;
+    }
+
+    core->references++;
+    if (slot < end) {
+        xeon_stall(env, xeon_config.hit_ns);
+    } else {
+        slot = least_recently_used(set, xeon_cat_mask(core));
+        evict(slot);
+        tags[slot] = tag;
+        xeon_stall(env, xeon_config.miss_ns);
+        if (++core->misses == core->pmu.miss_alarm) {
+            lockstep_stop_within(env_cpu(env), xeon_config.skid_ns);
+        }
+    }
+    sharers[slot] |= 1u << env_cpu(env)->cpu_index;
+    last_use[slot] = ++use_clock;
+}
+
+static void __attribute__((noinline))
+private_access(CPUX86State *env, uint32_t *set, uint32_t tag)
+{
+    uint32_t moving = tag;
+
+    /* Shift lines back until we meet the old place of this one. */
+    for (unsigned way = 0; way < XEON_PRIVATE_WAYS; way++) {
+        uint32_t old = set[way];
+
+        set[way] = moving;
+        if (old == tag) {
+            return;
+        }
+        moving = old;
+    }
+    shared_access(env, xeon_core(env), tag);
+}
+
+/* Runs after each load and store, which has left its page in the soft TLB. */
+void helper_xeon_access(CPUX86State *env, uint64_t addr, uint32_t mmu_idx)
+{
+    const CPUTLBDescFast *tlb = &env_cpu(env)->neg.tlb.f[mmu_idx];
+    uintptr_t at = (addr >> (TARGET_PAGE_BITS - CPU_TLB_ENTRY_BITS)) & tlb->mask;
+    const CPUTLBEntry *entry = (void *)tlb->table + at;
+    uintptr_t line = (addr + entry->addend - ram_base) >> XEON_LINE_BITS;
+    uint32_t tag = line + 1;
+    uint32_t *set = xeon_core(env)->lines[tag % XEON_PRIVATE_SETS];
+
+    /* Devices and ROM fall outside RAM, and are not cached. */
+    if (set[0] != tag && line < ram_lines) {
+        private_access(env, set, tag);
+    }
+}

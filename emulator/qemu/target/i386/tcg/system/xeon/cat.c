@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The registers of L3 Cache Allocation Technology, for one package. */
+
+#include "qemu/osdep.h"
+#include "xeon.h"
+
+#define MSR_L3_QOS_CFG  0xc81
+#define MSR_PQR_ASSOC   0xc8f
+#define MSR_L3_MASK_0   0xc90
+#define MSR_L3_MASK_END 0xd0f
+
+static uint32_t masks[XEON_MAX_CLASSES];
+
+static uint32_t all_ways(void)
+{
+    return MAKE_64BIT_MASK(0, xeon_config.ways);
+}
+
+uint32_t xeon_cat_shared_ways(void)
+{
+    return 3u << (xeon_config.ways - 2);
+}
+
+uint32_t xeon_cat_mask(const XeonCore *core)
+{
+    return masks[core->clos];
+}
+
+void xeon_cat_reset(void)
+{
+    for (unsigned i = 0; i < XEON_MAX_CLASSES; i++) {
+        masks[i] = all_ways();
+    }
+}
+
+static bool has_class(uint64_t clos)
+{
+    return xeon_config.cat && clos < xeon_config.classes;
+}
+
+static bool is_legal_mask(uint64_t mask)
+{
+    /* Adding the lowest bit clears a contiguous run entirely. */
+    return mask && mask <= all_ways() && !(mask & (mask + (mask & -mask)));
+}
+
+XeonAccess xeon_cat_rdmsr(XeonCore *core, uint32_t msr, uint64_t *val)
+{
+    switch (msr) {
+    case MSR_L3_QOS_CFG:    /* exists only with CDP */
+        return XEON_FAULT;
+    case MSR_PQR_ASSOC:
+        *val = (uint64_t)core->clos << 32;
+        return xeon_config.cat ? XEON_DONE : XEON_FAULT;
+    case MSR_L3_MASK_0 ... MSR_L3_MASK_END:
+        *val = masks[msr - MSR_L3_MASK_0];
+        return has_class(msr - MSR_L3_MASK_0) ? XEON_DONE : XEON_FAULT;
+    default:
+        return XEON_NOT_MINE;
+    }
+}
+
+XeonAccess xeon_cat_wrmsr(XeonCore *core, uint32_t msr, uint64_t val)
+{
+    switch (msr) {
+    case MSR_L3_QOS_CFG:
+        return XEON_FAULT;
+    case MSR_PQR_ASSOC:
+        /* There is no monitoring, so the only RMID is zero. */
+        if ((uint32_t)val || !has_class(val >> 32)) {
+            return XEON_FAULT;
+        }
+        core->clos = val >> 32;
+        return XEON_DONE;
+    case MSR_L3_MASK_0 ... MSR_L3_MASK_END:
+        if (!has_class(msr - MSR_L3_MASK_0) || !is_legal_mask(val)) {
+            return XEON_FAULT;
+        }
+        /* The top two ways are tied: either one silently brings the other. */
+        if (val & xeon_cat_shared_ways()) {
+            val |= xeon_cat_shared_ways();
+        }
+        masks[msr - MSR_L3_MASK_0] = val;
+        return XEON_DONE;
+    default:
+        return XEON_NOT_MINE;
+    }
+}

@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* How the Xeon model announces itself. */
+
+#include "qemu/osdep.h"
+#include "xeon.h"
+
+#define CPUID_7_0_EBX_RDT_A     BIT(15)
+#define CPUID_10_0_EBX_L3       BIT(1)
+#define CPUID_4_EDX_INCLUSIVE   BIT(1)
+
+#define PMU_VERSION             3
+#define PMU_KNOWN_EVENTS        7
+#define PMU_NO_BRANCH_EVENTS    (BIT(5) | BIT(6))
+
+/* Tables record the brand string, so it holds whatever governs timing. */
+static uint32_t brand_word(unsigned word)
+{
+    char brand[48] = { };
+
+    snprintf(brand, sizeof(brand), "Emulated Xeon v%d (hit %u ns, miss %u ns)",
+             XEON_MODEL_VERSION, xeon_config.hit_ns, xeon_config.miss_ns);
+    return ldl_le_p(brand + 4 * word);
+}
+
+void xeon_cpuid(CPUX86State *env, uint32_t leaf, uint32_t subleaf,
+                uint32_t *eax, uint32_t *ebx, uint32_t *ecx, uint32_t *edx)
+{
+    const XeonConfig *config = &xeon_config;
+
+    switch (leaf) {
+    case 1:
+        *ecx |= config->pmu ? CPUID_EXT_PDCM : 0;
+        break;
+    case 4:
+        if (subleaf == 3) {
+            *ebx = (config->ways - 1) << 22 | (BIT(XEON_LINE_BITS) - 1);
+            *ecx = (config->way_size >> XEON_LINE_BITS) - 1;
+            *edx = CPUID_4_EDX_INCLUSIVE;
+        }
+        break;
+    case 7:
+        *ebx |= config->cat && subleaf == 0 ? CPUID_7_0_EBX_RDT_A : 0;
+        break;
+    case 0xa:
+        if (config->pmu) {
+            *eax = PMU_VERSION | XEON_GENERAL << 8 | XEON_COUNTER_BITS << 16 |
+                   PMU_KNOWN_EVENTS << 24;
+            *ebx = PMU_NO_BRANCH_EVENTS;
+            *edx = XEON_FIXED | XEON_COUNTER_BITS << 5;
+        }
+        break;
+    case 0x10:
+        if (config->cat && subleaf == 0) {
+            *ebx = CPUID_10_0_EBX_L3;
+        } else if (config->cat && subleaf == 1) {
+            *eax = config->ways - 1;
+            *ebx = xeon_cat_shared_ways();
+            *edx = config->classes - 1;
+        }
+        break;
+    case 0x80000002 ... 0x80000004:
+        *eax = brand_word((leaf - 0x80000002) * 4);
+        *ebx = brand_word((leaf - 0x80000002) * 4 + 1);
+        *ecx = brand_word((leaf - 0x80000002) * 4 + 2);
+        *edx = brand_word((leaf - 0x80000002) * 4 + 3);
+        break;
+    }
+}

@@ -1,0 +1,170 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * -device xeon-model: gives the machine's CPUs CAT, a PMU, a shared cache and
+ * parallel virtual time.  Without it QEMU behaves as upstream's does.
+ */
+
+#include "qemu/osdep.h"
+#include "qapi/error.h"
+#include "qemu/units.h"
+#include "xeon.h"
+#include "exec/cpu-common.h"
+#include "hw/boards.h"
+#include "hw/qdev-properties.h"
+#include "migration/vmstate.h"
+#include "system/lockstep.h"
+#include "system/reset.h"
+
+#define PAUSE_NS        30
+#define LONE_PAUSE_NS   1000
+#define MAX_LATENCY_NS  9999
+
+#define TYPE_XEON_MODEL "xeon-model"
+OBJECT_DECLARE_SIMPLE_TYPE(XeonModel, XEON_MODEL)
+
+struct XeonModel {
+    DeviceState parent_obj;
+    XeonConfig config;
+};
+
+bool xeon_enabled;
+XeonConfig xeon_config;
+XeonCore xeon_cores[XEON_MAX_CORES];
+
+void xeon_stall(CPUX86State *env, unsigned ns)
+{
+    xeon_core(env)->stall_ns += ns;
+    lockstep_stall(env_cpu(env), ns);
+}
+
+void xeon_pause(CPUX86State *env)
+{
+    /* With no other core awake this is a delay loop, and slow to emulate. */
+    xeon_stall(env, lockstep_is_alone() ? LONE_PAUSE_NS : PAUSE_NS);
+}
+
+void xeon_before_rdtsc(CPUX86State *env, uintptr_t ra)
+{
+    CPUState *cpu = env_cpu(env);
+
+    if (lockstep_is_ahead(cpu)) {
+        cpu->exception_index = EXCP_INTERRUPT;
+        cpu_loop_exit_restore(cpu, ra);
+    }
+}
+
+XeonAccess xeon_rdmsr(CPUX86State *env, uint32_t msr, uint64_t *val)
+{
+    return xeon_cat_rdmsr(xeon_core(env), msr, val) ?:
+           xeon_pmu_rdmsr(env, msr, val);
+}
+
+XeonAccess xeon_wrmsr(CPUX86State *env, uint32_t msr, uint64_t val)
+{
+    return xeon_cat_wrmsr(xeon_core(env), msr, val) ?:
+           xeon_pmu_wrmsr(env, msr, val);
+}
+
+static void xeon_reset(void *opaque)
+{
+    CPUState *cpu;
+
+    xeon_cat_reset();
+    xeon_cache_reset();
+    CPU_FOREACH(cpu) {
+        xeon_core(cpu_env(cpu))->clos = 0;
+        xeon_pmu_reset(cpu_env(cpu));
+    }
+}
+
+static const char *objection(const XeonConfig *config, MachineState *machine)
+{
+    if (xeon_enabled) {
+        return "a machine can have only one xeon-model";
+    }
+    if (config->ways < 2 || config->ways > XEON_MAX_WAYS) {
+        return "ways must be 2 to 32";
+    }
+    if (!is_power_of_2(config->way_size) || config->way_size < 4 * KiB ||
+        config->way_size > 16 * MiB) {
+        return "way-size must be a power of two from 4K to 16M";
+    }
+    if (config->classes < 1 || config->classes > XEON_MAX_CLASSES) {
+        return "classes must be 1 to 128";
+    }
+    if (config->hit_ns > MAX_LATENCY_NS || config->miss_ns > MAX_LATENCY_NS) {
+        return "hit-ns and miss-ns must be below 10000";
+    }
+    if (machine->smp.max_cpus > XEON_MAX_CORES || machine->smp.sockets != 1 ||
+        machine->smp.threads != 1) {
+        return "the model is one socket of at most 32 cores, without SMT";
+    }
+    if (!machine->ram || !memory_region_is_ram(machine->ram) ||
+        machine->ram_size > 128 * GiB) {
+        return "the model needs one block of RAM, of at most 128G";
+    }
+    if (X86_CPU(first_cpu)->env.cpuid_level < 0x10) {
+        return "CAT is in CPUID leaf 0x10: add level=0x14 to -cpu";
+    }
+    return NULL;
+}
+
+static void xeon_realize(DeviceState *dev, Error **errp)
+{
+    const XeonConfig *config = &XEON_MODEL(dev)->config;
+    MachineState *machine = MACHINE(qdev_get_machine());
+    const char *why = objection(config, machine);
+
+    if (why) {
+        error_setg(errp, "%s", why);
+        return;
+    }
+    if (!lockstep_enable(machine->smp.max_cpus, config->quantum_ns,
+                         xeon_pmu_slice_done, errp)) {
+        return;
+    }
+    xeon_config = *config;
+    xeon_cache_init(machine->ram);
+    qemu_register_reset(xeon_reset, NULL);
+    xeon_enabled = true;
+}
+
+static const Property xeon_properties[] = {
+    DEFINE_PROP_UINT32("ways", XeonModel, config.ways, 20),
+    DEFINE_PROP_SIZE("way-size", XeonModel, config.way_size, 256 * KiB),
+    DEFINE_PROP_UINT32("classes", XeonModel, config.classes, 16),
+    DEFINE_PROP_UINT32("hit-ns", XeonModel, config.hit_ns, 10),
+    DEFINE_PROP_UINT32("miss-ns", XeonModel, config.miss_ns, 60),
+    DEFINE_PROP_UINT32("skid-ns", XeonModel, config.skid_ns, 1000),
+    DEFINE_PROP_UINT32("quantum-ns", XeonModel, config.quantum_ns, 10000),
+    DEFINE_PROP_BOOL("cat", XeonModel, config.cat, true),
+    DEFINE_PROP_BOOL("pmu", XeonModel, config.pmu, true),
+};
+
+static const VMStateDescription xeon_vmstate = {
+    .name = TYPE_XEON_MODEL,
+    .unmigratable = 1,
+};
+
+static void xeon_class_init(ObjectClass *klass, void *data)
+{
+    DeviceClass *dc = DEVICE_CLASS(klass);
+
+    dc->desc = "CAT, PMU and shared cache of a Xeon";
+    dc->realize = xeon_realize;
+    dc->vmsd = &xeon_vmstate;
+    dc->hotpluggable = false;
+    set_bit(DEVICE_CATEGORY_CPU, dc->categories);
+    device_class_set_props(dc, xeon_properties);
+}
+
+static const TypeInfo xeon_types[] = {
+    {
+        .name = TYPE_XEON_MODEL,
+        .parent = TYPE_DEVICE,
+        .instance_size = sizeof(XeonModel),
+        .class_init = xeon_class_init,
+    },
+};
+
+DEFINE_TYPES(xeon_types)

@@ -1,0 +1,281 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Architectural performance monitoring, version 3.
+ *
+ * A core keeps running totals of each event.  They are handed to the counters
+ * only when the outcome could change: before a register access, before a
+ * change of ring, and at the end of a slice.
+ */
+
+#include "qemu/osdep.h"
+#include "xeon.h"
+#include "exec/helper-proto.h"
+#include "hw/i386/apic.h"
+#include "system/lockstep.h"
+
+#define MSR_PMC0        0x0c1
+#define MSR_EVTSEL0     0x186
+#define MSR_FIXED0      0x309
+#define MSR_A_PMC0      0x4c1
+#define MSR_RANGE       8       /* room for general counters in each range */
+
+#define SELECT_USR      BIT(16)
+#define SELECT_OS       BIT(17)
+#define SELECT_INT      BIT(20)
+#define SELECT_ENABLE   BIT(22)
+
+#define FIXED_OS        BIT(0)
+#define FIXED_USR       BIT(1)
+#define FIXED_INT       BIT(3)
+
+#define FULL_WIDTH_WRITES BIT(13)
+#define RDPMC_FIXED     BIT(30)
+
+#define COUNTER_MASK    MAKE_64BIT_MASK(0, XEON_COUNTER_BITS)
+#define COUNTER_BITS    (MAKE_64BIT_MASK(0, XEON_GENERAL) | \
+                         MAKE_64BIT_MASK(32, XEON_FIXED))
+#define STATUS_BITS     (COUNTER_BITS | MAKE_64BIT_MASK(61, 3))
+
+/* What a counter does in the present ring. */
+typedef struct Counter {
+    XeonEvent event;    /* XEON_NR_EVENTS if it stands still */
+    bool interrupts;
+    uint64_t bit;       /* in the global registers */
+} Counter;
+
+static XeonEvent selected_event(uint64_t select)
+{
+    switch (select & 0xffff) {
+    case 0x00c0:
+        return XEON_INSTRUCTIONS;
+    case 0x003c:
+    case 0x013c:
+        return XEON_CYCLES;
+    case 0x4f2e:
+        return XEON_REFERENCES;
+    case 0x412e:
+        return XEON_MISSES;
+    default:
+        return XEON_NR_EVENTS;
+    }
+}
+
+static Counter describe(const XeonPmu *pmu, unsigned n, bool user)
+{
+    Counter counter;
+    bool enabled;
+
+    if (n < XEON_GENERAL) {
+        uint64_t select = pmu->select[n];
+
+        counter = (Counter) { selected_event(select), select & SELECT_INT,
+                              BIT_ULL(n) };
+        enabled = (select & SELECT_ENABLE) &&
+                  (select & (user ? SELECT_USR : SELECT_OS));
+    } else {
+        unsigned fixed = n - XEON_GENERAL;
+        uint64_t ctrl = pmu->fixed_ctrl >> (4 * fixed);
+
+        counter = (Counter) { fixed ? XEON_CYCLES : XEON_INSTRUCTIONS,
+                              ctrl & FIXED_INT, BIT_ULL(32 + fixed) };
+        enabled = ctrl & (user ? FIXED_USR : FIXED_OS);
+    }
+    if (!enabled || !(pmu->global_ctrl & counter.bit)) {
+        counter.event = XEON_NR_EVENTS;
+    }
+    return counter;
+}
+
+/* The earliest that an interrupting miss counter can wrap, in any ring. */
+static void set_miss_alarm(XeonCore *core)
+{
+    XeonPmu *pmu = &core->pmu;
+
+    pmu->miss_alarm = UINT64_MAX;
+    for (unsigned n = 0; n < XEON_GENERAL; n++) {
+        if (selected_event(pmu->select[n]) == XEON_MISSES &&
+            (pmu->select[n] & SELECT_INT)) {
+            pmu->miss_alarm = MIN(pmu->miss_alarm, core->misses + 1 +
+                                  (COUNTER_MASK - pmu->count[n]));
+        }
+    }
+}
+
+static void catch_up(CPUX86State *env)
+{
+    XeonCore *core = xeon_core(env);
+    XeonPmu *pmu = &core->pmu;
+    uint64_t cycles = lockstep_busy_ns(env_cpu(env));
+    uint64_t total[XEON_NR_EVENTS] = {
+        [XEON_INSTRUCTIONS] = cycles - core->stall_ns - core->repeats,
+        [XEON_CYCLES] = cycles,
+        [XEON_REFERENCES] = core->references,
+        [XEON_MISSES] = core->misses,
+    };
+
+    /* An instruction that faults after changing ring is taken back. */
+    for (XeonEvent event = 0; event < XEON_NR_EVENTS; event++) {
+        total[event] = MAX(total[event], pmu->seen[event]);
+    }
+
+    for (unsigned n = 0; pmu->global_ctrl && n < ARRAY_SIZE(pmu->count); n++) {
+        Counter counter = describe(pmu, n, env->hflags & HF_CPL_MASK);
+
+        if (counter.event == XEON_NR_EVENTS) {
+            continue;
+        }
+        pmu->count[n] += total[counter.event] - pmu->seen[counter.event];
+        if (pmu->count[n] > COUNTER_MASK) {
+            pmu->count[n] &= COUNTER_MASK;
+            pmu->global_status |= counter.bit;
+            pmu->interrupt |= counter.interrupts;
+        }
+    }
+    memcpy(pmu->seen, total, sizeof(total));
+    set_miss_alarm(core);
+}
+
+/* GLOBAL_CTRL starts at zero, as on the parts that need it set. */
+void xeon_pmu_reset(CPUX86State *env)
+{
+    xeon_core(env)->pmu = (XeonPmu) { };
+    catch_up(env);
+    if (xeon_config.pmu) {
+        env->msr_ia32_misc_enable |= BIT(7);
+    }
+}
+
+void xeon_leave_ring(CPUX86State *env)
+{
+    catch_up(env);
+}
+
+void helper_xeon_repeat(CPUX86State *env)
+{
+    xeon_core(env)->repeats++;
+}
+
+void helper_xeon_step(CPUX86State *env)
+{
+    xeon_stall(env, 1);
+}
+
+void xeon_pmu_slice_done(CPUState *cpu)
+{
+    XeonPmu *pmu = &xeon_core(cpu_env(cpu))->pmu;
+
+    catch_up(cpu_env(cpu));
+    if (pmu->interrupt) {
+        pmu->interrupt = false;
+        apic_deliver_pmi(X86_CPU(cpu)->apic_state);
+    }
+}
+
+static bool is_pmu_msr(uint32_t msr)
+{
+    switch (msr) {
+    case MSR_PMC0 ... MSR_PMC0 + MSR_RANGE - 1:
+    case MSR_A_PMC0 ... MSR_A_PMC0 + MSR_RANGE - 1:
+    case MSR_EVTSEL0 ... MSR_EVTSEL0 + MSR_RANGE - 1:
+    case MSR_FIXED0 ... MSR_FIXED0 + XEON_FIXED:
+    case MSR_IA32_PERF_CAPABILITIES:
+    case MSR_CORE_PERF_FIXED_CTR_CTRL ... MSR_CORE_PERF_GLOBAL_OVF_CTRL:
+        return true;
+    default:
+        return false;
+    }
+}
+
+/* A plain read-write register and the bits that it has, or NULL. */
+static uint64_t *find_register(XeonPmu *pmu, uint32_t msr, uint64_t *bits)
+{
+    *bits = COUNTER_MASK;
+    switch (msr) {
+    case MSR_PMC0 ... MSR_PMC0 + XEON_GENERAL - 1:
+        return &pmu->count[msr - MSR_PMC0];
+    case MSR_A_PMC0 ... MSR_A_PMC0 + XEON_GENERAL - 1:
+        return &pmu->count[msr - MSR_A_PMC0];
+    case MSR_FIXED0 ... MSR_FIXED0 + XEON_FIXED - 1:
+        return &pmu->count[XEON_GENERAL + msr - MSR_FIXED0];
+    case MSR_EVTSEL0 ... MSR_EVTSEL0 + XEON_GENERAL - 1:
+        *bits = UINT32_MAX;
+        return &pmu->select[msr - MSR_EVTSEL0];
+    case MSR_CORE_PERF_FIXED_CTR_CTRL:
+        *bits = MAKE_64BIT_MASK(0, 4 * XEON_FIXED);
+        return &pmu->fixed_ctrl;
+    case MSR_CORE_PERF_GLOBAL_CTRL:
+        *bits = COUNTER_BITS;
+        return &pmu->global_ctrl;
+    default:
+        return NULL;
+    }
+}
+
+XeonAccess xeon_pmu_rdmsr(CPUX86State *env, uint32_t msr, uint64_t *val)
+{
+    XeonPmu *pmu = &xeon_core(env)->pmu;
+    uint64_t bits, *reg = find_register(pmu, msr, &bits);
+
+    if (!is_pmu_msr(msr)) {
+        return XEON_NOT_MINE;
+    }
+    if (!xeon_config.pmu) {
+        return XEON_FAULT;
+    }
+    catch_up(env);
+
+    switch (msr) {
+    case MSR_IA32_PERF_CAPABILITIES:
+        *val = FULL_WIDTH_WRITES;
+        return XEON_DONE;
+    case MSR_CORE_PERF_GLOBAL_STATUS:
+        *val = pmu->global_status;
+        return XEON_DONE;
+    case MSR_CORE_PERF_GLOBAL_OVF_CTRL:
+        *val = 0;
+        return XEON_DONE;
+    default:
+        *val = reg ? *reg : 0;
+        return reg ? XEON_DONE : XEON_FAULT;
+    }
+}
+
+XeonAccess xeon_pmu_wrmsr(CPUX86State *env, uint32_t msr, uint64_t val)
+{
+    XeonPmu *pmu = &xeon_core(env)->pmu;
+    uint64_t bits, *reg = find_register(pmu, msr, &bits);
+
+    if (!is_pmu_msr(msr)) {
+        return XEON_NOT_MINE;
+    }
+    if (!xeon_config.pmu) {
+        return XEON_FAULT;
+    }
+    catch_up(env);
+
+    if (msr == MSR_CORE_PERF_GLOBAL_OVF_CTRL && !(val & ~STATUS_BITS)) {
+        pmu->global_status &= ~val;
+        return XEON_DONE;
+    }
+    /* The original counter addresses keep 32 bits and extend the sign. */
+    if (msr - MSR_PMC0 < MSR_RANGE) {
+        val = (int64_t)(int32_t)val & COUNTER_MASK;
+    }
+    if (!reg || (val & ~bits)) {
+        return XEON_FAULT;
+    }
+    *reg = val;
+    set_miss_alarm(xeon_core(env));
+    return XEON_DONE;
+}
+
+XeonAccess xeon_rdpmc(CPUX86State *env, uint32_t index, uint64_t *val)
+{
+    uint32_t n = index & ~RDPMC_FIXED;
+
+    if (n >= (index & RDPMC_FIXED ? XEON_FIXED : XEON_GENERAL)) {
+        return XEON_FAULT;
+    }
+    return xeon_pmu_rdmsr(env, n + (index & RDPMC_FIXED ? MSR_FIXED0 : MSR_PMC0),
+                          val);
+}

@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* State shared by the parts of the Xeon model. */
+
+#ifndef XEON_H
+#define XEON_H
+
+#include "cpu.h"
+
+/* Raise this with any change that alters timing: phase tables record it. */
+#define XEON_MODEL_VERSION  1
+
+#define XEON_MAX_CORES      32
+#define XEON_MAX_WAYS       32
+#define XEON_MAX_CLASSES    128
+#define XEON_LINE_BITS      6
+
+/* One page a way, so that hits do not depend on where pages are placed. */
+#define XEON_PRIVATE_SETS   64
+#define XEON_PRIVATE_WAYS   8
+
+#define XEON_GENERAL        4
+#define XEON_FIXED          3
+#define XEON_COUNTER_BITS   48
+
+typedef struct XeonConfig {
+    uint32_t ways;
+    uint64_t way_size;
+    uint32_t classes;
+    uint32_t hit_ns;
+    uint32_t miss_ns;
+    uint32_t skid_ns;
+    uint32_t quantum_ns;
+    bool cat;
+    bool pmu;
+} XeonConfig;
+
+typedef enum XeonEvent {
+    XEON_INSTRUCTIONS,
+    XEON_CYCLES,
+    XEON_REFERENCES,
+    XEON_MISSES,
+    XEON_NR_EVENTS,
+} XeonEvent;
+
+typedef struct XeonPmu {
+    uint64_t select[XEON_GENERAL];
+    uint64_t count[XEON_GENERAL + XEON_FIXED];
+    uint64_t fixed_ctrl;
+    uint64_t global_ctrl;
+    uint64_t global_status;
+    uint64_t seen[XEON_NR_EVENTS];  /* totals already given to the counters */
+    uint64_t miss_alarm;            /* total at which a miss counter wraps */
+    bool interrupt;                 /* due at the end of the slice */
+} XeonPmu;
+
+typedef struct XeonCore {
+    /* Tags, most recently used first. */
+    uint32_t lines[XEON_PRIVATE_SETS][XEON_PRIVATE_WAYS];
+    uint32_t clos;
+    uint64_t references;
+    uint64_t misses;
+    uint64_t stall_ns;
+    uint64_t repeats;   /* restarts of REP instructions, which retire once */
+    XeonPmu pmu;
+} XeonCore;
+
+extern XeonConfig xeon_config;
+extern XeonCore xeon_cores[XEON_MAX_CORES];
+
+static inline XeonCore *xeon_core(CPUX86State *env)
+{
+    return &xeon_cores[env_cpu(env)->cpu_index];
+}
+
+void xeon_stall(CPUX86State *env, unsigned ns);
+
+void xeon_cache_init(MemoryRegion *ram);
+void xeon_cache_reset(void);
+
+void xeon_cat_reset(void);
+uint32_t xeon_cat_mask(const XeonCore *core);
+uint32_t xeon_cat_shared_ways(void);
+XeonAccess xeon_cat_rdmsr(XeonCore *core, uint32_t msr, uint64_t *val);
+XeonAccess xeon_cat_wrmsr(XeonCore *core, uint32_t msr, uint64_t val);
+
+void xeon_pmu_reset(CPUX86State *env);
+void xeon_pmu_slice_done(CPUState *cpu);
+XeonAccess xeon_pmu_rdmsr(CPUX86State *env, uint32_t msr, uint64_t *val);
+XeonAccess xeon_pmu_wrmsr(CPUX86State *env, uint32_t msr, uint64_t val);
+
+#endif

@@ -1,0 +1,13 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+# build-tools.sh TREE DEST JOBS: build Xen's tools and install them under DEST.
+set -euo pipefail
+cd "$1"
+[ -f config/Tools.mk ] || ./configure PYTHON=/usr/bin/python3 --prefix=/usr --libdir=/usr/lib \
+    --disable-xen --disable-stubdom --disable-docs --disable-ocamltools --disable-golang \
+    --disable-seabios --disable-ovmf --disable-rombios --disable-ipxe --disable-qemu-traditional \
+    --with-system-qemu --disable-pvshim --disable-systemd
+make -j "$3" install-tools DESTDIR="$2" debug=n
+mkdir -p "$2/usr/share/man/man1"
+podchecker docs/man/xl-dna.1.pod
+pod2man --center=Xen --release=4.17 docs/man/xl-dna.1.pod "$2/usr/share/man/man1/xl-dna.1"

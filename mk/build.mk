@@ -1,0 +1,99 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# From nothing to a bootable emulator. Each step leaves a stamp and a log under $(BUILD).
+
+CHECK_PACKAGES := build-essential git python3-dev python3-venv shellcheck
+BUILD_PACKAGES := acpica-tools bison debian-archive-keyring flex kmod libbz2-dev libglib2.0-dev \
+	liblzma-dev liblzo2-dev libncurses-dev libyajl-dev libzstd-dev ninja-build pkg-config \
+	python3-setuptools rsync uuid-dev zlib1g-dev
+# Real programs for the guest, and the tools that the tests and benchmarks use.
+RUN_PACKAGES := intel-cmt-cat linux-perf msr-tools sqlite3 valgrind xz-utils
+
+ALLOCATOR := $(wildcard xen/common/sched/dna/alloc/*.[ch])
+XEN_FILES := $(call files,xen)
+TOOLS_FILES := $(call files,tools docs/man xen/include/public xen/patches)
+QEMU_FILES := $(call files,emulator/qemu emulator/patches)
+
+build: release debug
+release debug: %: python $(STAMP)/qemu $(STAMP)/xen-% $(STAMP)/images
+python: $(STAMP)/python
+
+$(STAMP)/check-packages: mk/build.mk
+	@mk/packages.sh $(BUILD)/logs/packages.log $(CHECK_PACKAGES)
+	$(done)
+
+$(STAMP)/packages: mk/build.mk | $(STAMP)/check-packages
+	@mk/packages.sh $(BUILD)/logs/packages.log $(BUILD_PACKAGES) $(RUN_PACKAGES)
+	$(done)
+
+$(STAMP)/venv: mk/requirements.txt pyproject.toml | $(STAMP)/check-packages
+	@echo 'The Python packages in pyproject.toml and mk/requirements.txt will be installed in $(BUILD)/venv'
+	$(call step,venv,'Creating the Python environment') $(PYTHON) -m venv $(BUILD)/venv
+	$(call step,venv,'Installing Python tools') $(BIN)/pip install -r mk/requirements.txt
+	$(done)
+
+$(STAMP)/python: $(STAMP)/venv setup.py simulator/build_native.py $(ALLOCATOR)
+	$(call step,python,'Installing dna and compiling the allocator') \
+		env CFLAGS=-Werror $(BIN)/pip install -e .
+	$(done)
+
+# Rewritten only when XEN_SRC or QEMU_SRC changes. Leaving it unset keeps the last choice.
+origin_xen = $(if $(XEN_SRC),$(abspath $(XEN_SRC)))
+origin_qemu = $(if $(QEMU_SRC),$(abspath $(QEMU_SRC)))
+$(STAMP)/xen-origin $(STAMP)/qemu-origin: $(STAMP)/%-origin: FORCE
+	@test -z '$(origin_$*)' || test -e '$(origin_$*)' || \
+		{ echo 'There is no $* source at $(origin_$*)' >&2; exit 1; }
+	@mkdir -p $(@D) $(BUILD)/upstream
+	@test -f $@ && test -z '$(origin_$*)' -o "$$(cat $@)" = '$(origin_$*)' || echo '$(origin_$*)' >$@
+
+$(STAMP)/xen-source: $(STAMP)/xen-origin | $(STAMP)/packages
+	$(call step,xen-source,'Getting Xen 4.17') \
+		mk/fetch-source.sh xen bookworm 4.17 $(BUILD)/upstream/xen $<
+	@rm -rf $(BUILD)/xen $(BUILD)/xen-debug $(BUILD)/xen-release $(BUILD)/tools
+	$(done)
+
+$(STAMP)/qemu-source: $(STAMP)/qemu-origin | $(STAMP)/packages
+	$(call step,qemu-source,'Getting QEMU 10.0') \
+		mk/fetch-source.sh qemu trixie 10.0 $(BUILD)/upstream/qemu $<
+	@rm -rf $(BUILD)/qemu $(BUILD)/qemu-obj
+	$(done)
+
+$(STAMP)/root: | $(STAMP)/packages
+	@mkdir -p $(BUILD)/upstream
+	$(call step,root,'Getting Linux and firmware') mk/fetch-root.sh $(BUILD)/upstream/root
+	$(done)
+
+$(STAMP)/xen-tree: $(STAMP)/xen-source $(XEN_FILES) $(TOOLS_FILES)
+	$(call step,xen-tree,'Adding DNA to Xen') mk/overlay.sh xen $(BUILD)/upstream/xen $(BUILD)/xen
+	$(done)
+
+$(STAMP)/qemu: $(STAMP)/qemu-source $(QEMU_FILES) | $(STAMP)/venv
+	$(call step,qemu-tree,'Adding the Xeon model to QEMU') \
+		mk/overlay.sh qemu $(BUILD)/upstream/qemu $(BUILD)/qemu
+	$(call step,qemu,'Building the emulator') \
+		mk/build-qemu.sh $(BUILD)/qemu $(BUILD)/qemu-obj $(BIN)/python $(JOBS)
+	$(done)
+
+$(STAMP)/xen-debug $(STAMP)/xen-release: $(STAMP)/xen-%: $(STAMP)/xen-source $(XEN_FILES) \
+		mk/xen.config | $(STAMP)/xen-tree
+	$(call step,xen-$*,'Building the $* hypervisor') env MAKEFLAGS= \
+		mk/build-xen.sh $(BUILD)/xen $(BUILD)/xen-$* $(if $(filter debug,$*),y,n) $(JOBS)
+	$(done)
+
+$(STAMP)/tools: $(STAMP)/xen-source $(TOOLS_FILES) | $(STAMP)/xen-tree
+	$(call step,tools,'Building xl and its libraries') env MAKEFLAGS= \
+		mk/build-tools.sh $(BUILD)/xen $(BUILD)/tools $(JOBS)
+	$(done)
+
+# Static, so that they can be copied into any guest.
+GUEST_SOURCES := $(wildcard workloads/guest/*.c workloads/programs/*.c emulator/dom0/*.c)
+GUEST_PROGRAMS := $(addprefix $(BUILD)/bin/,$(basename $(notdir $(GUEST_SOURCES))))
+vpath %.c $(sort $(dir $(GUEST_SOURCES)))
+$(GUEST_PROGRAMS): $(BUILD)/bin/%: %.c xen/include/public/dna.h $(wildcard workloads/programs/*.h) \
+		| $(STAMP)/packages
+	$(call step,$*,'Compiling $*') sh -c 'mkdir -p $(@D) && \
+		$(CC) -O2 -Wall -Wextra -Werror -static -s -Ixen/include/public -o $@ $<'
+
+$(STAMP)/images: $(STAMP)/root $(STAMP)/tools $(GUEST_PROGRAMS) emulator/dom0/init \
+		workloads/guest/init emulator/dna_emulator/images.py | $(STAMP)/python
+	$(call step,images,'Making the dom0 and guest images') $(BIN)/python -m dna_emulator.images
+	$(done)

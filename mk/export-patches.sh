@@ -1,0 +1,26 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+# export-patches.sh xen|qemu PRISTINE OUT: write our files and patches as one series for git am.
+set -euo pipefail
+project=$1 pristine=$2 out=$3
+# shellcheck source=mk/series.sh
+. "$(dirname "$0")/series.sh"
+
+work=$(mktemp -d "$pristine.XXXXXX")
+trap 'rm -rf "$work"' EXIT
+cp -al "$pristine/." "$work"
+author=$(sed -n 's/^From: //p' "$(list_patches "$project" | sed -n 1p)")
+in_tree() { git -C "$work" -c "user.name=${author% <*}" -c "user.email=${author#*<}" "$@"; }
+
+in_tree init -q
+in_tree add -Af
+in_tree commit -qm upstream
+base=$(in_tree rev-parse HEAD)
+add_files "$project" "$work"
+in_tree add -Af
+in_tree commit -qm "Add the new files for DNA" -m "Nothing builds them until the patches that follow."
+for patch in $(list_patches "$project"); do
+    in_tree am -q <"$patch"
+done
+rm -rf "$out"
+in_tree format-patch --no-signature -o "$(realpath -m "$out")" "$base"

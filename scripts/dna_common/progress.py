@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Progress on standard error, as plain lines that read as well in a log as on a terminal."""
+
+import sys
+import threading
+import time
+
+
+def say(message: str) -> None:
+    sys.stderr.write(message + "\n")
+    sys.stderr.flush()
+
+
+def rough_time(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+class Progress:
+    """Counts finished work, from any thread, and reports it every few seconds."""
+
+    EVERY_S = 10.0
+
+    def __init__(self, title: str, total: int) -> None:
+        self._title, self._total, self._done = title, total, 0
+        self._start = self._reported = time.monotonic()
+        self._lock = threading.Lock()
+
+    def advance(self, amount: int = 1) -> None:
+        with self._lock:
+            self._done += amount
+            now = time.monotonic()
+            finished = amount > 0 and self._done == self._total
+            if now - self._reported < self.EVERY_S and not finished:
+                return
+            self._reported = now
+            line = f"{self._title}: {self._done} of {self._total}"
+            if 0 < self._done < self._total:
+                left = (now - self._start) * (self._total / self._done - 1)
+                line += f", about {rough_time(left)} left"
+            say(line)

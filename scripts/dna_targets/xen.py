@@ -1,0 +1,127 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A Xen host as Python sees it: nothing but commands run in dom0."""
+
+import json
+import shlex
+from collections.abc import Callable, Iterable, Sequence
+from subprocess import CompletedProcess
+from typing import Any, Protocol
+
+from dna_common.errors import DnaError
+from dna_workloads.program import Program, guest_archive
+
+POOL = "dna"
+GUEST_FILES = "/usr/share/dna"
+GUEST_OPTIONS = (
+    "console=hvc0 quiet mitigations=off cryptomgr.notests init_on_alloc=0 norandmaps nowatchdog"
+)
+WAIT_TIMED_OUT = 3
+
+Record = dict[str, Any]
+
+
+class Host(Protocol):
+    def run(self, argv: Sequence[str], stdin: bytes = b"") -> CompletedProcess[str]: ...
+
+
+class Xen:
+    def __init__(self, host: Host) -> None:
+        self.host = host
+
+    def run(self, *argv: object, stdin: bytes = b"") -> str:
+        words = [str(word) for word in argv]
+        result = self.host.run(words, stdin)
+        if result.returncode:
+            raise DnaError(f"`{shlex.join(words)}` failed in dom0:\n{result.stderr.strip()}")
+        return result.stdout
+
+    def xl(self, *argv: object) -> str:
+        return self.run("xl", *argv)
+
+    def query(self, command: str, *argv: object) -> Any:
+        return json.loads(self.xl(f"dna-{command}", "--json", *argv))
+
+    def upload(self, path: str, data: bytes) -> None:
+        self.run("sh", "-c", 'cat >"$0"', path, stdin=data)
+
+    def load_table(self, data: bytes, *options: str) -> None:
+        self.upload("/tmp/table.dna", data)
+        self.xl("dna-load", *options, "/tmp/table.dna")
+
+    def create_pool(self, cores: int) -> None:
+        """CPU 0 stays with dom0, and the next ones go to the tasks."""
+        self.xl("cpupool-cpu-remove", "Pool-0", f"1-{cores}")
+        self.xl("cpupool-create", f'name="{POOL}"', 'sched="rtds"', f'cpus="1-{cores}"')
+
+    def start_guest(
+        self,
+        name: str,
+        vcpus: int,
+        programs: Iterable[Program],
+        memory_mib: int = 512,
+        extra_archive: bytes = b"",
+    ) -> None:
+        """Boot a guest that serves jobs. With several vCPUs, vCPU 0 does its housekeeping."""
+        options = GUEST_OPTIONS
+        if vcpus > 1:
+            options += f" isolcpus=1-{vcpus - 1} rcu_nocbs=1-{vcpus - 1} irqaffinity=0"
+        ramdisk, config = f"/tmp/{name}.cpio", f"/tmp/{name}.cfg"
+        self.run(
+            *("sh", "-c", 'cat "$0" - >"$1"', f"{GUEST_FILES}/guest.cpio", ramdisk),
+            stdin=guest_archive(programs) + extra_archive,
+        )
+        settings = {
+            "name": name,
+            "type": "pv",
+            "pool": POOL,
+            "vcpus": vcpus,
+            "memory": memory_mib,
+            "kernel": f"{GUEST_FILES}/vmlinux",
+            "ramdisk": ramdisk,
+            "cmdline": options,
+        }
+        self.upload(config, "".join(f"{k}={json.dumps(v)}\n" for k, v in settings.items()).encode())
+        self.run("rm", "-f", self._console_path(name))
+        self.xl("create", "-q", "-e", config)
+
+        for _ in range(600):
+            console = self.guest_console(name)
+            if console.count(" is ready") >= vcpus:
+                return
+            if "dna-runner: stopped" in console or "Kernel panic" in console:
+                break
+            self.run("sleep", 0.2)
+        raise DnaError(f"guest {name} did not start. Its console:\n{console}")
+
+    @staticmethod
+    def _console_path(name: str) -> str:
+        return f"/var/log/xen/console/guest-{name}.log"
+
+    def guest_console(self, name: str) -> str:
+        return self.host.run(["cat", self._console_path(name)]).stdout
+
+    def wait(self, step_ms: int, between: Callable[[], None]) -> None:
+        """Wait for all jobs, calling `between` after each step_ms of the host's time."""
+        argv = ["xl", "dna-wait", "--timeout", f"{step_ms}ms"]
+        while (result := self.host.run(argv)).returncode == WAIT_TIMED_OUT:
+            between()
+        if result.returncode:
+            raise DnaError(f"waiting for the jobs failed:\n{result.stderr.strip()}")
+
+    def check_jobs(self, jobs: Iterable[Record], guest: str) -> None:
+        """A program that failed ends early, and its times would pass for good ones."""
+        if status := next((job["status"] for job in jobs if job["status"]), 0):
+            self.run("sleep", 0.05)
+            said = self.guest_console(guest).partition("dna-runner: '")[2][:600].strip()
+            raise DnaError(f"a job failed in the guest with exit status {status}: '{said}")
+
+    def platform(self) -> Record:
+        """What a table must match."""
+        info, policy = self.query("info"), self.query("policy")
+        return {
+            "cpu": info["cpu_model"],
+            "ways": info["ways"],
+            "way_kib": info["way_kib"],
+            "bandwidth": policy["bandwidth"],
+            "unit_mbps": policy["unit_mbps"],
+        }

@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Compiles the hypervisor's allocator, unchanged, as dna_allocator._native."""
+
+from pathlib import Path
+
+from cffi import FFI
+
+SOURCE = Path("xen/common/sched/dna/alloc")
+
+builder = FFI()
+builder.cdef("""
+#define DNA_MAX_WAYS ...
+#define DNA_MAX_BANDWIDTH ...
+#define DNA_MAX_CORES ...
+#define DNA_MAX_PHASES ...
+#define DNA_MAX_FILE_SIZE ...
+#define DNA_MAX_INSTRUCTIONS ...
+#define DNA_MAX_RATE ...
+#define DNA_COLUMNS ...
+
+struct dna_limits { unsigned int ways, bandwidth, min_ways, min_bandwidth; };
+struct dna_share { unsigned int ways, bandwidth; };
+struct dna_table { uint32_t ways, bandwidth; ...; };
+struct dna_cursor { int64_t rate[...]; ...; };
+struct dna_grant { uint8_t core; bool way, urgent; };
+struct dna_trace { unsigned int nr; struct dna_grant grants[...]; };
+struct dna_running { struct dna_cursor *job; int64_t slack; };
+struct dna_state {
+    struct dna_limits limits;
+    unsigned int nr_cores;
+    struct dna_running cores[...];
+    struct dna_share fixed[...];
+    struct dna_trace *trace;
+};
+struct dna_load { const struct dna_table *table; uint64_t period; unsigned int core; };
+struct dna_plan_space { ...; };
+struct dna_policy {
+    const char *name;
+    bool needs_tables, needs_jobs, needs_slack;
+    void (*plan)(struct dna_state *, const struct dna_load *, unsigned int,
+                 struct dna_plan_space *);
+    void (*decide)(const struct dna_state *, struct dna_share *);
+};
+struct dna_waiting { int64_t deadline, work; };
+
+const char *dna_table_measure(const uint8_t *, size_t, size_t *);
+const char *dna_table_build(const uint8_t *, struct dna_table *);
+
+void dna_cursor_init(struct dna_cursor *, const struct dna_table *);
+void dna_cursor_seek(struct dna_cursor *, uint64_t);
+void dna_cursor_cover(struct dna_cursor *, struct dna_share, struct dna_share);
+int64_t dna_cursor_gain(const struct dna_cursor *, size_t, size_t, size_t);
+int64_t dna_cursor_time_left(const struct dna_cursor *, size_t);
+
+extern const struct dna_policy *const dna_policies[];
+const struct dna_policy *dna_policy_find(const char *);
+const char *dna_limits_check(const struct dna_limits *, unsigned int);
+
+uint32_t dna_background_mask(unsigned int);
+bool dna_lay_out(const struct dna_share *, unsigned int, unsigned int, uint32_t *);
+unsigned int dna_write_order(const uint32_t *, const uint32_t *, unsigned int, uint8_t *);
+
+int64_t dna_work_left(const struct dna_table *, const struct dna_limits *, uint64_t);
+int64_t dna_virtual_deadline(int64_t, struct dna_waiting *, unsigned int);
+""")
+builder.set_source(
+    "dna_allocator._native",
+    '#include "jobs.h"\n#include "masks.h"\n#include "policy.h"',
+    sources=sorted(map(str, SOURCE.glob("*.c"))),
+    depends=sorted(map(str, SOURCE.glob("*.h"))),
+    include_dirs=[str(SOURCE)],
+    extra_compile_args=["-O2", "-Wall"],
+)

@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: LGPL-2.1-only */
+/* XEN_SYSCTL_dna_op. */
+
+#include "xc_private.h"
+
+static int dna_op(xc_interface *xch, struct xen_sysctl_dna_op *op, void *data,
+                  int direction, char *reason)
+{
+    int rc = -1;
+    struct xen_sysctl sysctl = { .cmd = XEN_SYSCTL_dna_op, .u.dna_op = *op };
+    DECLARE_HYPERCALL_BOUNCE(data, op->size, direction);
+    DECLARE_HYPERCALL_BOUNCE(reason, XEN_DNA_REASON_SIZE,
+                             XC_HYPERCALL_BUFFER_BOUNCE_BOTH);
+
+    if ( reason )
+        memset(reason, 0, XEN_DNA_REASON_SIZE);
+
+    if ( !xc_hypercall_bounce_pre(xch, data) &&
+         !xc_hypercall_bounce_pre(xch, reason) )
+    {
+        set_xen_guest_handle(sysctl.u.dna_op.data, data);
+        set_xen_guest_handle(sysctl.u.dna_op.reason, reason);
+        rc = do_sysctl(xch, &sysctl);
+    }
+
+    xc_hypercall_bounce_post(xch, reason);
+    xc_hypercall_bounce_post(xch, data);
+
+    op->size = sysctl.u.dna_op.size;
+    op->first = sysctl.u.dna_op.first;
+
+    return rc;
+}
+
+int xc_dna_command(xc_interface *xch, uint32_t cmd, uint32_t flags,
+                   const char *name, const void *data, uint32_t size,
+                   char *reason)
+{
+    struct xen_sysctl_dna_op op = { .cmd = cmd, .flags = flags, .size = size };
+
+    if ( name && snprintf(op.name, sizeof(op.name), "%s", name) >=
+                 sizeof(op.name) )
+    {
+        errno = ENAMETOOLONG;
+        return -1;
+    }
+
+    return dna_op(xch, &op, size ? (void *)data : NULL,
+                  XC_HYPERCALL_BUFFER_BOUNCE_IN, reason);
+}
+
+int xc_dna_query(xc_interface *xch, uint32_t cmd, uint64_t *first,
+                 void *data, uint32_t *size, char *reason)
+{
+    struct xen_sysctl_dna_op op = {
+        .cmd = cmd, .size = *size, .first = first ? *first : 0,
+    };
+    int rc = dna_op(xch, &op, data, XC_HYPERCALL_BUFFER_BOUNCE_OUT, reason);
+
+    if ( rc )
+        return rc;
+
+    *size = op.size;
+    if ( first )
+        *first = op.first;
+
+    return 0;
+}

@@ -1,0 +1,479 @@
+/* SPDX-License-Identifier: LGPL-2.1-only */
+/* The xl dna-* commands that change something. */
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include <xen-tools/libs.h>
+#include <libxl.h>
+#include <libxl_utils.h>
+#include <libxlutil.h>
+
+#include "xl.h"
+#include "xl_dna.h"
+#include "xl_parse.h"
+#include "xl_utils.h"
+
+#define EXIT_USAGE      2
+#define EXIT_TIMEOUT    3
+#define POLL_NS         10000000
+
+static int exit_code(int rc)
+{
+    return rc ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+uint64_t dna_parse_number(const char *what, const char *arg, uint64_t most)
+{
+    char *end;
+    uint64_t value = strtoull(arg, &end, 10);
+
+    if (!isdigit((unsigned char)arg[0]) || *end || value > most) {
+        fprintf(stderr, "%s must be a whole number up to %"PRIu64", not '%s'\n",
+                what, most, arg);
+        exit(EXIT_USAGE);
+    }
+    return value;
+}
+
+/* Microseconds, as elsewhere in xl, unless a unit follows. */
+uint64_t dna_parse_time(const char *what, const char *arg)
+{
+    static const struct { const char *name; double ns; } units[] = {
+        { "", 1e3 }, { "ns", 1 }, { "us", 1e3 }, { "ms", 1e6 }, { "s", 1e9 },
+    };
+    char *end;
+    double value = strtod(arg, &end);
+    int i;
+
+    for (i = 0; isdigit((unsigned char)arg[0]) && i < ARRAY_SIZE(units); i++)
+        if (!strcmp(end, units[i].name) && value * units[i].ns <= 1e15)
+            return value * units[i].ns + 0.5;
+
+    fprintf(stderr, "%s must be a time of at most 1000000s, such as 500us, "
+            "2.5ms or 10s, not '%s'\n", what, arg);
+    exit(EXIT_USAGE);
+}
+
+static uint32_t parse_u32(const char *what, const char *arg)
+{
+    return dna_parse_number(what, arg, INT_MAX);
+}
+
+static uint32_t parse_us(const char *what, const char *arg)
+{
+    uint64_t ns = dna_parse_time(what, arg);
+
+    if (ns % 1000 || ns / 1000 > INT_MAX) {
+        fprintf(stderr, "%s must be whole microseconds, up to 2000s\n", what);
+        exit(EXIT_USAGE);
+    }
+    return ns / 1000;
+}
+
+/* For a limit, where Xen would take zero to mean that there is none. */
+static uint64_t not_zero(const char *what, uint64_t value)
+{
+    if (!value) {
+        fprintf(stderr, "%s must be above zero\n", what);
+        exit(EXIT_USAGE);
+    }
+    return value;
+}
+
+static void at_most(int operands, int argc, char **argv)
+{
+    if (argc - optind > operands) {
+        fprintf(stderr, "unexpected argument '%s'\n", argv[optind + operands]);
+        exit(EXIT_USAGE);
+    }
+}
+
+static int warn_of_unknown_origin(const char *path, int nr_before,
+                                  const libxl_dna_table *before)
+{
+    libxl_dna_table *after;
+    int i, nr, rc = libxl_dna_list_tables(ctx, &after, &nr);
+
+    /* Tables keep their order, so the first difference is the new one. */
+    for (i = 0; i < nr && i < nr_before; i++)
+        if (strcmp(before[i].name, after[i].name))
+            break;
+    if (i < nr && !after[i].cpu_model)
+        fprintf(stderr, "warning: %s does not say where it was measured, so "
+                "its rates may not hold here\n", path);
+
+    libxl_dna_table_list_free(after, nr);
+    return rc;
+}
+
+int main_dna_load(int argc, char **argv)
+{
+    static const struct option opts[] = {
+        {"force", 0, 0, 'f'},
+        {"name", 1, 0, 'n'},
+        COMMON_LONG_OPTS
+    };
+    const char *name = NULL;
+    bool force = false;
+    libxl_dna_table *before;
+    int opt, nr, rc;
+
+    SWITCH_FOREACH_OPT(opt, "fn:", opts, "dna-load", 1) {
+    case 'f':
+        force = true;
+        break;
+    case 'n':
+        name = optarg;
+        break;
+    }
+    at_most(1, argc, argv);
+
+    rc = libxl_dna_list_tables(ctx, &before, &nr) ?:
+         libxl_dna_table_load(ctx, argv[optind], name, force);
+    if (rc)
+        fprintf(stderr, "%s was not loaded\n", argv[optind]);
+    else
+        rc = warn_of_unknown_origin(argv[optind], nr, before);
+
+    libxl_dna_table_list_free(before, nr);
+    return exit_code(rc);
+}
+
+int main_dna_unload(int argc, char **argv)
+{
+    int opt;
+
+    SWITCH_FOREACH_OPT(opt, "", NULL, "dna-unload", 1) {
+        /* No options */
+    }
+    at_most(1, argc, argv);
+
+    return exit_code(libxl_dna_table_unload(ctx, argv[optind]));
+}
+
+int main_dna_bind(int argc, char **argv)
+{
+    static const struct option opts[] = {
+        {"table", 1, 0, 't'},
+        {"program", 1, 0, 'P'},
+        {"cpu", 1, 0, 'c'},
+        {"period", 1, 0, 'p'},
+        {"deadline", 1, 0, 'd'},
+        {"budget", 1, 0, 'b'},
+        {"offset", 1, 0, 'o'},
+        COMMON_LONG_OPTS
+    };
+    libxl_dna_binding binding;      /* borrows its strings from argv */
+    int opt;
+
+    libxl_dna_binding_init(&binding);
+
+    SWITCH_FOREACH_OPT(opt, "t:P:c:p:d:b:o:", opts, "dna-bind", 2) {
+    case 't':
+        binding.table = optarg;
+        break;
+    case 'P':
+        binding.program = optarg;
+        break;
+    case 'c':
+        binding.cpu = parse_u32("--cpu", optarg);
+        break;
+    case 'p':
+        binding.period_ns = not_zero("--period", dna_parse_time("--period", optarg));
+        break;
+    case 'd':
+        binding.deadline_ns = not_zero("--deadline",
+                                       dna_parse_time("--deadline", optarg));
+        break;
+    case 'b':
+        binding.budget_ns = not_zero("--budget", dna_parse_time("--budget", optarg));
+        break;
+    case 'o':
+        binding.offset_ns = dna_parse_time("--offset", optarg);
+        break;
+    }
+    at_most(2, argc, argv);
+
+    if (!binding.period_ns) {
+        fprintf(stderr, "'xl dna-bind' needs --period\n");
+        return EXIT_USAGE;
+    }
+
+    return exit_code(libxl_dna_bind(ctx, find_domain(argv[optind]),
+                                    parse_u32("the vCPU", argv[optind + 1]),
+                                    &binding));
+}
+
+int main_dna_unbind(int argc, char **argv)
+{
+    libxl_dna_task *tasks;
+    uint32_t domid;
+    int opt, i, nr, rc;
+
+    SWITCH_FOREACH_OPT(opt, "", NULL, "dna-unbind", 2) {
+        /* No options */
+    }
+    at_most(2, argc, argv);
+    domid = find_domain(argv[optind]);
+
+    if (strcmp(argv[optind + 1], "all"))
+        return exit_code(libxl_dna_unbind(ctx, domid,
+                                          parse_u32("the vCPU", argv[optind + 1])));
+
+    rc = libxl_dna_list_tasks(ctx, &tasks, &nr);
+    for (i = 0; !rc && i < nr; i++)
+        if (tasks[i].domid == domid)
+            rc = libxl_dna_unbind(ctx, domid, tasks[i].vcpu);
+
+    libxl_dna_task_list_free(tasks, nr);
+    return exit_code(rc);
+}
+
+/* CPU=WAYS,BANDWIDTH */
+static libxl_dna_share parse_share(char *arg)
+{
+    char *ways = strchr(arg, '='), *bandwidth = ways ? strchr(ways, ',') : NULL;
+
+    if (!bandwidth) {
+        fprintf(stderr, "a share is CPU=WAYS,BANDWIDTH, not '%s'\n", arg);
+        exit(EXIT_USAGE);
+    }
+    *ways++ = *bandwidth++ = '\0';
+
+    return (libxl_dna_share){
+        .cpu = parse_u32("a share's CPU", arg),
+        .ways = parse_u32("a share's ways", ways),
+        .bandwidth = parse_u32("a share's bandwidth", bandwidth),
+    };
+}
+
+static void parse_policy_option(libxl_dna_policy *policy, int opt)
+{
+    switch (opt) {
+    case 'c':
+        if (libxl_cpupool_qualifier_to_cpupoolid(ctx, optarg, &policy->poolid,
+                                                 NULL) ||
+            !libxl_cpupoolid_is_valid(ctx, policy->poolid)) {
+            fprintf(stderr, "unknown cpupool '%s'\n", optarg);
+            exit(EXIT_FAILURE);
+        }
+        break;
+    case 'w':
+        policy->min_ways = parse_u32("--min-ways", optarg);
+        break;
+    case 'b':
+        policy->min_bandwidth = parse_u32("--min-bandwidth", optarg);
+        break;
+    case 'B':
+        policy->bandwidth = parse_u32("--bandwidth", optarg);
+        break;
+    case 'u':
+        policy->unit_mbps = parse_u32("--unit", optarg);
+        break;
+    case 't':
+        policy->tick_us = parse_us("--tick", optarg);
+        break;
+    case 'k':
+        policy->housekeeping_us = parse_us("--housekeeping", optarg);
+        break;
+    case 'K':
+        policy->housekeeping_period_us = parse_us("--housekeeping-period", optarg);
+        break;
+    case 'x':
+        policy->exclusive = dna_parse_number("--exclusive", optarg, 1);
+        break;
+    }
+}
+
+static void parse_policy(libxl_dna_policy *policy, int argc, char **argv)
+{
+    int i;
+
+    replace_string(&policy->name, argv[0]);
+    for (i = 0; policy->name[i]; i++)
+        policy->name[i] = tolower((unsigned char)policy->name[i]);
+
+    if (argc == 1 && !strcmp(policy->name, "static")) {
+        fprintf(stderr, "policy static needs shares, as CPU=WAYS,BANDWIDTH\n");
+        exit(EXIT_USAGE);
+    }
+
+    policy->num_shares = argc - 1;
+    policy->shares = xrealloc(policy->shares, argc * sizeof(*policy->shares));
+    for (i = 1; i < argc; i++)
+        policy->shares[i - 1] = parse_share(argv[i]);
+}
+
+int main_dna_policy(int argc, char **argv)
+{
+    static const struct option opts[] = {
+        {"json", 0, 0, 'j'},
+        {"cpupool", 1, 0, 'c'},
+        {"min-ways", 1, 0, 'w'},
+        {"min-bandwidth", 1, 0, 'b'},
+        {"bandwidth", 1, 0, 'B'},
+        {"unit", 1, 0, 'u'},
+        {"tick", 1, 0, 't'},
+        {"housekeeping", 1, 0, 'k'},
+        {"housekeeping-period", 1, 0, 'K'},
+        {"exclusive", 1, 0, 'x'},
+        COMMON_LONG_OPTS
+    };
+    libxl_dna_info info;
+    bool json = false, change = false;
+    int opt, rc;
+
+    libxl_dna_info_init(&info);
+    if (libxl_dna_get_info(ctx, &info))
+        return EXIT_FAILURE;
+
+    SWITCH_FOREACH_OPT(opt, "jc:w:b:B:u:t:k:K:x:", opts, "dna-policy", 0) {
+    case 'j':
+        json = true;
+        break;
+    default:
+        parse_policy_option(&info.policy, opt);
+        change = true;
+    }
+
+    if (optind < argc) {
+        parse_policy(&info.policy, argc - optind, argv + optind);
+        change = true;
+    }
+
+    if (!change || info.unavailable) {
+        rc = dna_show_policy(json);
+    } else {
+        rc = libxl_dna_policy_set(ctx, &info.policy);
+        if (rc == ERROR_NOTFOUND)
+            fprintf(stderr, "the policies are: %s\n", info.policies);
+    }
+
+    libxl_dna_info_dispose(&info);
+    return exit_code(rc);
+}
+
+static uint64_t monotonic_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000ULL + now.tv_nsec;
+}
+
+static int wait_for_jobs(uint64_t timeout)
+{
+    const struct timespec pause = { .tv_nsec = POLL_NS };
+    uint64_t start = monotonic_ns();
+
+    for (;;) {
+        libxl_dna_task *tasks;
+        int i, nr, unfinished = 0;
+
+        if (libxl_dna_list_tasks(ctx, &tasks, &nr))
+            return EXIT_FAILURE;
+        for (i = 0; i < nr; i++)
+            unfinished += !tasks[i].finished;
+        libxl_dna_task_list_free(tasks, nr);
+
+        if (!unfinished)
+            return EXIT_SUCCESS;
+        if (monotonic_ns() - start >= timeout) {
+            fprintf(stderr, "%d tasks have jobs still to run\n", unfinished);
+            return EXIT_TIMEOUT;
+        }
+        nanosleep(&pause, NULL);
+    }
+}
+
+int main_dna_release(int argc, char **argv)
+{
+    static const struct option opts[] = {
+        {"duration", 1, 0, 'd'},
+        {"jobs", 1, 0, 'n'},
+        {"delay", 1, 0, 'D'},
+        {"sample", 1, 0, 's'},
+        {"cold", 0, 0, 'C'},
+        {"log-decisions", 0, 0, 'l'},
+        {"wait", 0, 0, 'w'},
+        COMMON_LONG_OPTS
+    };
+    libxl_dna_release_params params;
+    bool wait = false;
+    int opt;
+
+    libxl_dna_release_params_init(&params);
+
+    SWITCH_FOREACH_OPT(opt, "d:n:D:s:Clw", opts, "dna-release", 0) {
+    case 'd':
+        params.duration_ns = not_zero("--duration",
+                                      dna_parse_time("--duration", optarg));
+        break;
+    case 'n':
+        params.jobs = not_zero("--jobs", parse_u32("--jobs", optarg));
+        break;
+    case 'D':
+        params.delay_ns = dna_parse_time("--delay", optarg);
+        break;
+    case 's':
+        params.sample_us = parse_us("--sample", optarg);
+        break;
+    case 'C':
+        params.cold = true;
+        break;
+    case 'l':
+        params.log_decisions = true;
+        break;
+    case 'w':
+        wait = true;
+        break;
+    }
+    at_most(0, argc, argv);
+
+    if (libxl_dna_release(ctx, &params))
+        return EXIT_FAILURE;
+
+    return wait ? wait_for_jobs(UINT64_MAX) : EXIT_SUCCESS;
+}
+
+int main_dna_stop(int argc, char **argv)
+{
+    static const struct option opts[] = {
+        {"drop", 0, 0, 'd'},
+        COMMON_LONG_OPTS
+    };
+    bool drop = false;
+    int opt;
+
+    SWITCH_FOREACH_OPT(opt, "d", opts, "dna-stop", 0) {
+    case 'd':
+        drop = true;
+        break;
+    }
+    at_most(0, argc, argv);
+
+    return exit_code(libxl_dna_stop(ctx, drop));
+}
+
+int main_dna_wait(int argc, char **argv)
+{
+    static const struct option opts[] = {
+        {"timeout", 1, 0, 't'},
+        COMMON_LONG_OPTS
+    };
+    uint64_t timeout = UINT64_MAX;
+    int opt;
+
+    SWITCH_FOREACH_OPT(opt, "t:", opts, "dna-wait", 0) {
+    case 't':
+        timeout = dna_parse_time("--timeout", optarg);
+        break;
+    }
+    at_most(0, argc, argv);
+
+    return wait_for_jobs(timeout);
+}

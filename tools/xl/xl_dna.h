@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: LGPL-2.1-only */
+/* The xl dna-* commands. */
+
+#ifndef XL_DNA_H
+#define XL_DNA_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+int main_dna_load(int argc, char **argv);
+int main_dna_unload(int argc, char **argv);
+int main_dna_bind(int argc, char **argv);
+int main_dna_unbind(int argc, char **argv);
+int main_dna_policy(int argc, char **argv);
+int main_dna_release(int argc, char **argv);
+int main_dna_stop(int argc, char **argv);
+int main_dna_wait(int argc, char **argv);
+
+int main_dna_info(int argc, char **argv);
+int main_dna_tables(int argc, char **argv);
+int main_dna_list(int argc, char **argv);
+int main_dna_show(int argc, char **argv);
+int main_dna_stats(int argc, char **argv);
+int main_dna_jobs(int argc, char **argv);
+int main_dna_samples(int argc, char **argv);
+int main_dna_decisions(int argc, char **argv);
+
+/* Parsing.  Both exit with a message that names @what. */
+uint64_t dna_parse_number(const char *what, const char *arg, uint64_t most);
+uint64_t dna_parse_time(const char *what, const char *arg);
+
+/* Printing records, from one description, as columns or as JSON. */
+
+enum dna_kind {
+    DNA_U32, DNA_U64, DNA_INT, DNA_BOOL, DNA_TEXT, DNA_MASK,
+    DNA_ID,     /* all ones is none */
+};
+
+struct dna_field {
+    const char *name;   /* NULL ends a list */
+    enum dna_kind kind;
+    size_t offset;
+    int width;          /* as for printf */
+};
+
+struct dna_printer {
+    const struct dna_field *fields;
+    void *json;         /* NULL for columns */
+};
+
+/* One record, a field to a line. */
+void dna_print_record(const struct dna_field *fields, const void *record,
+                      bool json);
+
+/* A list, a record to a line. */
+void dna_print_begin(struct dna_printer *printer,
+                     const struct dna_field *fields, bool json);
+void dna_print_rows(struct dna_printer *printer, const void *records,
+                    size_t size, int nr);
+void dna_print_end(struct dna_printer *printer);
+
+int dna_show_policy(bool json);
+
+#endif /* XL_DNA_H */

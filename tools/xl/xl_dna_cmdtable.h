@@ -1,0 +1,133 @@
+/* SPDX-License-Identifier: LGPL-2.1-only */
+/* The dna-* entries of cmd_table[], included from xl_cmdtable.c. */
+
+#define DNA_JSON_HELP \
+    "-j, --json                Print JSON\n"
+#define DNA_LOG_HELP DNA_JSON_HELP \
+    "-f, --first=N             Start at record N, counting from 0\n"
+#define DNA_TIME_HELP \
+    "\nA TIME is microseconds, or has a unit: ns, us, ms or s.\n"
+
+    { "dna-info",
+      &main_dna_info, 0, 0,
+      "Show the cache that DNA can manage, or why DNA is unavailable",
+      "[-j]",
+      DNA_JSON_HELP
+    },
+    { "dna-load",
+      &main_dna_load, 0, 1,
+      "Load a phase table",
+      "[options] <File>",
+      "-n, --name=NAME           Load it under another name than its own\n"
+      "-f, --force               Accept a table from another platform\n"
+    },
+    { "dna-unload",
+      &main_dna_unload, 0, 1,
+      "Unload a phase table that no task uses",
+      "<Table>",
+    },
+    { "dna-tables",
+      &main_dna_tables, 0, 0,
+      "List the loaded phase tables",
+      "[-j]",
+      DNA_JSON_HELP
+    },
+    { "dna-bind",
+      &main_dna_bind, 0, 1,
+      "Make a vCPU a periodic task",
+      "-p TIME [options] <Domain> <VCPU>",
+      "-p, --period=TIME         Time between releases\n"
+      "-t, --table=NAME          Its phase table\n"
+      "-c, --cpu=CPU             Pin it here first; it must be pinned to one CPU\n"
+      "-d, --deadline=TIME       After each release (default: the period)\n"
+      "-b, --budget=TIME         Most time in a period at job priority\n"
+      "-o, --offset=TIME         Delay its first release\n"
+      "-P, --program=NAME        What the guest should run (default: the table's name)\n"
+      DNA_TIME_HELP
+    },
+    { "dna-unbind",
+      &main_dna_unbind, 0, 1,
+      "Make a task an ordinary vCPU again, dropping its jobs",
+      "<Domain> <VCPU|all>",
+    },
+    { "dna-list",
+      &main_dna_list, 0, 0,
+      "List the tasks and their progress",
+      "[-j]",
+      DNA_JSON_HELP
+    },
+    { "dna-policy",
+      &main_dna_policy, 0, 1,
+      "Show or set how cache and bandwidth are allocated",
+      "[options] [dna|dadna|vc2m|none|off|static <CPU>=<Ways>,<Bandwidth>...]",
+      DNA_JSON_HELP
+      "-c, --cpupool=POOL        The RTDS pool to manage (default: the only one)\n"
+      "-w, --min-ways=N          Least ways for a running task (3)\n"
+      "-b, --min-bandwidth=N     Least bandwidth partitions for a core (1)\n"
+      "-B, --bandwidth=N         Bandwidth partitions in all (20)\n"
+      "-u, --unit=MBPS           Size of a partition in MB/s (70)\n"
+      "-t, --tick=TIME           Time between decisions and refills (1ms)\n"
+      "-x, --exclusive=0|1       Keep the top two ways for dom0 alone (0)\n"
+      "-k, --housekeeping=TIME   Budget above all jobs for a task's siblings (50us)\n"
+      "-K, --housekeeping-period=TIME   How often they get it (10ms)\n"
+      "\nOptions keep their values until they are set again."
+      DNA_TIME_HELP
+    },
+    { "dna-release",
+      &main_dna_release, 0, 1,
+      "Start all tasks together, clearing the logs and statistics",
+      "[options]",
+      "-d, --duration=TIME       Release jobs for this long (default: until dna-stop)\n"
+      "-n, --jobs=N              Release at most N jobs of each task\n"
+      "-D, --delay=TIME          Time until the first release (50ms)\n"
+      "-s, --sample=TIME         Time between counter samples, or 0 for none (5ms)\n"
+      "-C, --cold                Empty the caches first\n"
+      "-l, --log-decisions       Log every decision with its inputs\n"
+      "-w, --wait                Return when every job has completed\n"
+      DNA_TIME_HELP
+    },
+    { "dna-stop",
+      &main_dna_stop, 0, 1,
+      "Release no more jobs",
+      "[-d]",
+      "-d, --drop                Also drop the jobs that are already released\n"
+    },
+    { "dna-wait",
+      &main_dna_wait, 0, 0,
+      "Wait until every job has completed",
+      "[-t TIME]",
+      "-t, --timeout=TIME        Give up after this long, with exit status 3\n"
+      DNA_TIME_HELP
+    },
+    { "dna-show",
+      &main_dna_show, 0, 0,
+      "Show each core's job, ways and bandwidth",
+      "[options]",
+      DNA_JSON_HELP
+      "-w, --watch=TIME          Print again this often, until interrupted\n"
+      DNA_TIME_HELP
+    },
+    { "dna-stats",
+      &main_dna_stats, 0, 0,
+      "Show the cost of decisions, mask writes and throttles",
+      "[-j]",
+      DNA_JSON_HELP
+    },
+    { "dna-jobs",
+      &main_dna_jobs, 0, 0,
+      "Print the log of completed jobs",
+      "[options]",
+      DNA_LOG_HELP
+    },
+    { "dna-samples",
+      &main_dna_samples, 0, 0,
+      "Print the log of counter samples",
+      "[options]",
+      DNA_LOG_HELP
+    },
+    { "dna-decisions",
+      &main_dna_decisions, 0, 0,
+      "Print the log of decisions",
+      "[options]",
+      DNA_LOG_HELP
+    },

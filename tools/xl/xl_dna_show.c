@@ -1,0 +1,336 @@
+/* SPDX-License-Identifier: LGPL-2.1-only */
+/* The xl dna-* commands that print Xen's state and logs. */
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include <libxl.h>
+#include <libxlutil.h>
+
+#include "xl.h"
+#include "xl_dna.h"
+#include "xl_utils.h"
+
+/* A field of the type RECORD, which each list below defines. */
+#define FIELD(name, kind, width) { #name, kind, offsetof(RECORD, name), width }
+#define INNER(outer, name, kind, width) \
+    { #name, kind, offsetof(RECORD, outer.name), width }
+
+#define RECORD libxl_dna_info
+static const struct dna_field info_fields[] = {
+    FIELD(unavailable, DNA_TEXT, 0),
+    FIELD(cpu_model, DNA_TEXT, 0),
+    FIELD(ways, DNA_U32, 0),
+    FIELD(way_kib, DNA_U32, 0),
+    FIELD(classes, DNA_U32, 0),
+    FIELD(shared_ways, DNA_MASK, 0),
+    FIELD(policies, DNA_TEXT, 0),
+    FIELD(now_ns, DNA_U64, 0),
+    { }
+}, policy_fields[] = {
+    { "policy", DNA_TEXT, offsetof(RECORD, policy.name) },
+    INNER(policy, poolid, DNA_ID, 0),
+    INNER(policy, min_ways, DNA_U32, 0),
+    INNER(policy, min_bandwidth, DNA_U32, 0),
+    INNER(policy, bandwidth, DNA_U32, 0),
+    INNER(policy, unit_mbps, DNA_U32, 0),
+    INNER(policy, tick_us, DNA_U32, 0),
+    INNER(policy, housekeeping_us, DNA_U32, 0),
+    INNER(policy, housekeeping_period_us, DNA_U32, 0),
+    INNER(policy, exclusive, DNA_BOOL, 0),
+    { }
+};
+#undef RECORD
+
+#define RECORD libxl_dna_stats
+static const struct dna_field stats_fields[] = {
+    FIELD(decisions, DNA_U64, 0),
+    FIELD(cost_mean_ns, DNA_U64, 0),
+    FIELD(cost_p99_ns, DNA_U64, 0),
+    FIELD(cost_max_ns, DNA_U64, 0),
+    FIELD(mask_writes, DNA_U64, 0),
+    FIELD(throttles, DNA_U64, 0),
+    FIELD(interrupts, DNA_U64, 0),
+    { }
+};
+#undef RECORD
+
+#define RECORD libxl_dna_table
+static const struct dna_field table_fields[] = {
+    FIELD(name, DNA_TEXT, -16),
+    FIELD(ways, DNA_U32, 0),
+    FIELD(bandwidth, DNA_U32, 0),
+    FIELD(phases, DNA_U32, 0),
+    FIELD(bytes, DNA_U32, 8),
+    FIELD(tasks, DNA_U32, 0),
+    FIELD(worst_ns, DNA_U64, 11),
+    FIELD(cpu_model, DNA_TEXT, -1),
+    { }
+};
+#undef RECORD
+
+#define RECORD libxl_dna_task
+static const struct dna_field task_fields[] = {
+    FIELD(domid, DNA_ID, 0),
+    FIELD(vcpu, DNA_U32, 0),
+    INNER(binding, cpu, DNA_INT, 0),
+    INNER(binding, table, DNA_TEXT, -12),
+    INNER(binding, program, DNA_TEXT, -12),
+    INNER(binding, period_ns, DNA_U64, 11),
+    INNER(binding, deadline_ns, DNA_U64, 11),
+    INNER(binding, budget_ns, DNA_U64, 0),
+    INNER(binding, offset_ns, DNA_U64, 0),
+    FIELD(released, DNA_U64, 0),
+    FIELD(completed, DNA_U64, 0),
+    FIELD(missed, DNA_U64, 0),
+    FIELD(instructions, DNA_U64, 0),
+    FIELD(finished, DNA_BOOL, 0),
+    { }
+};
+#undef RECORD
+
+#define RECORD libxl_dna_core
+static const struct dna_field core_fields[] = {
+    FIELD(cpu, DNA_U32, 0),
+    FIELD(domid, DNA_ID, 0),
+    FIELD(vcpu, DNA_U32, 0),
+    FIELD(instructions, DNA_U64, 0),
+    FIELD(ways, DNA_U32, 0),
+    FIELD(bandwidth, DNA_U32, 0),
+    FIELD(mask, DNA_MASK, 8),
+    FIELD(budget, DNA_U64, 0),
+    FIELD(throttled, DNA_BOOL, 0),
+    FIELD(misses, DNA_U64, 10),
+    FIELD(interrupts, DNA_U64, 0),
+    FIELD(throttles, DNA_U64, 0),
+    FIELD(throttled_ns, DNA_U64, 0),
+    { }
+};
+#undef RECORD
+
+#define JOB_FIELDS \
+    FIELD(cpu, DNA_U32, 0), FIELD(domid, DNA_ID, 0), \
+    FIELD(vcpu, DNA_U32, 0), FIELD(job, DNA_U64, 5)
+#define COUNT_FIELDS \
+    FIELD(execution_ns, DNA_U64, 0), FIELD(instructions, DNA_U64, 0), \
+    FIELD(references, DNA_U64, 0), FIELD(misses, DNA_U64, 9)
+
+#define RECORD libxl_dna_job
+static const struct dna_field job_fields[] = {
+    JOB_FIELDS,
+    FIELD(release_ns, DNA_U64, 14),
+    FIELD(deadline_ns, DNA_U64, 14),
+    FIELD(start_ns, DNA_U64, 14),
+    FIELD(finish_ns, DNA_U64, 14),
+    COUNT_FIELDS,
+    FIELD(status, DNA_INT, 0),
+    { }
+};
+#undef RECORD
+
+#define RECORD libxl_dna_sample
+static const struct dna_field sample_fields[] = {
+    JOB_FIELDS,
+    FIELD(time_ns, DNA_U64, 14),
+    COUNT_FIELDS,
+    { }
+};
+#undef RECORD
+
+#define RECORD libxl_dna_decision
+static const struct dna_field decision_fields[] = {
+    FIELD(decision, DNA_U64, 0),
+    FIELD(time_ns, DNA_U64, 14),
+    JOB_FIELDS,
+    FIELD(instructions, DNA_U64, 0),
+    FIELD(deadline_ns, DNA_U64, 14),
+    FIELD(ways, DNA_U32, 0),
+    FIELD(bandwidth, DNA_U32, 0),
+    FIELD(mask, DNA_MASK, 8),
+    { }
+};
+#undef RECORD
+
+struct view {
+    bool json;
+    uint64_t first;     /* of a log's records */
+    uint64_t watch;     /* nanoseconds between repeats */
+};
+
+/* @extra is the one option besides -j that the command takes, if any. */
+static struct view parse_view(int argc, char **argv, const char *command,
+                              int extra)
+{
+    static const struct option opts[] = {
+        {"json", 0, 0, 'j'},
+        {"first", 1, 0, 'f'},
+        {"watch", 1, 0, 'w'},
+        COMMON_LONG_OPTS
+    };
+    struct view view = { };
+    int opt;
+
+    SWITCH_FOREACH_OPT(opt, "jf:w:", opts, command, 0) {
+    case 'j':
+        view.json = true;
+        break;
+    default:
+        if (opt != extra) {
+            fprintf(stderr, "option `%c' not supported.\n", opt);
+            exit(2);
+        }
+        if (opt == 'f')
+            view.first = dna_parse_number("--first", optarg, INT64_MAX);
+        else
+            view.watch = dna_parse_time("--watch", optarg);
+    }
+
+    if (optind < argc) {
+        fprintf(stderr, "'xl %s' takes no arguments.\n", command);
+        exit(2);
+    }
+    return view;
+}
+
+static void print_list(const struct dna_field *fields, const void *list,
+                       size_t size, int nr, bool json)
+{
+    struct dna_printer printer;
+
+    dna_print_begin(&printer, fields, json);
+    dna_print_rows(&printer, list, size, nr);
+    dna_print_end(&printer);
+}
+
+static int show_info(const struct dna_field *fields, bool json)
+{
+    libxl_dna_info info;
+    int rc;
+
+    libxl_dna_info_init(&info);
+    rc = libxl_dna_get_info(ctx, &info);
+    if (!rc && (json || !info.unavailable))
+        dna_print_record(fields + (!json && fields == info_fields), &info, json);
+    if (info.unavailable) {
+        fprintf(stderr, "DNA is unavailable: %s\n", info.unavailable);
+        rc = ERROR_NI;
+    }
+    libxl_dna_info_dispose(&info);
+
+    return rc ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int dna_show_policy(bool json)
+{
+    return show_info(policy_fields, json);
+}
+
+int main_dna_info(int argc, char **argv)
+{
+    return show_info(info_fields, parse_view(argc, argv, "dna-info", 0).json);
+}
+
+int main_dna_stats(int argc, char **argv)
+{
+    struct view view = parse_view(argc, argv, "dna-stats", 0);
+    libxl_dna_stats stats;
+
+    if (libxl_dna_get_stats(ctx, &stats))
+        return EXIT_FAILURE;
+
+    dna_print_record(stats_fields, &stats, view.json);
+    return EXIT_SUCCESS;
+}
+
+int main_dna_tables(int argc, char **argv)
+{
+    struct view view = parse_view(argc, argv, "dna-tables", 0);
+    libxl_dna_table *list;
+    int nr;
+
+    if (libxl_dna_list_tables(ctx, &list, &nr))
+        return EXIT_FAILURE;
+
+    print_list(table_fields, list, sizeof(*list), nr, view.json);
+    libxl_dna_table_list_free(list, nr);
+    return EXIT_SUCCESS;
+}
+
+int main_dna_list(int argc, char **argv)
+{
+    struct view view = parse_view(argc, argv, "dna-list", 0);
+    libxl_dna_task *list;
+    int nr;
+
+    if (libxl_dna_list_tasks(ctx, &list, &nr))
+        return EXIT_FAILURE;
+
+    print_list(task_fields, list, sizeof(*list), nr, view.json);
+    libxl_dna_task_list_free(list, nr);
+    return EXIT_SUCCESS;
+}
+
+int main_dna_show(int argc, char **argv)
+{
+    struct view view = parse_view(argc, argv, "dna-show", 'w');
+    struct timespec pause = { view.watch / 1000000000, view.watch % 1000000000 };
+    libxl_dna_core *list;
+    int nr;
+
+    do {
+        if (libxl_dna_list_cores(ctx, &list, &nr))
+            return EXIT_FAILURE;
+        print_list(core_fields, list, sizeof(*list), nr, view.json);
+        free(list);
+    } while (view.watch && !nanosleep(&pause, NULL));
+
+    return EXIT_SUCCESS;
+}
+
+/*
+ * The body of a command that prints a log, up to the first short batch: a
+ * running task set could otherwise keep it going for ever.
+ */
+#define PRINT_LOG(command, type, reader, columns) do {                      \
+    struct view view = parse_view(argc, argv, command, 'f');                \
+    struct dna_printer printer = { };                                       \
+    uint64_t first, lost = 0;                                               \
+    int rc, nr, largest = 1;                                                \
+    type *list;                                                             \
+                                                                            \
+    do {                                                                    \
+        first = view.first;                                                 \
+        rc = reader(ctx, &first, &list, &nr);                               \
+        if (!rc && !printer.fields)                                         \
+            dna_print_begin(&printer, columns, view.json);                  \
+        dna_print_rows(&printer, list, sizeof(*list), nr);                  \
+        free(list);                                                         \
+        lost += first - view.first;                                         \
+        view.first = first + nr;                                            \
+        largest = nr > largest ? nr : largest;                              \
+    } while (nr == largest);                                                \
+                                                                            \
+    dna_print_end(&printer);                                                \
+    if (lost)                                                               \
+        fprintf(stderr, "%"PRIu64" records were overwritten before they "   \
+                "were read\n", lost);                                       \
+    return rc || lost ? EXIT_FAILURE : EXIT_SUCCESS;                        \
+} while (0)
+
+int main_dna_jobs(int argc, char **argv)
+{
+    PRINT_LOG("dna-jobs", libxl_dna_job, libxl_dna_read_jobs, job_fields);
+}
+
+int main_dna_samples(int argc, char **argv)
+{
+    PRINT_LOG("dna-samples", libxl_dna_sample, libxl_dna_read_samples,
+              sample_fields);
+}
+
+int main_dna_decisions(int argc, char **argv)
+{
+    PRINT_LOG("dna-decisions", libxl_dna_decision, libxl_dna_read_decisions,
+              decision_fields);
+}

@@ -1,0 +1,102 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The programs that come with tables. Their inputs are generated, the same every time."""
+
+import random
+import shlex
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from dna_common.errors import DnaError
+from dna_workloads import ramdisk
+from dna_workloads.program import Program, check_name, find_executable, from_command
+
+
+def _log_lines(count: int) -> bytes:
+    """Something like a sensor log: repetitive enough to compress, and unsorted."""
+    draw = random.Random(1).random
+    states = ("ok", "ok", "ok", "stale", "drift", "fault")
+    return "".join(
+        f"unit{int(draw() * 900) + 100} sensor={int(draw() * 64)} "
+        f"value={int(draw() * 100000)} state={states[int(draw() * len(states))]} seq={number}\n"
+        for number in range(count)
+    ).encode()
+
+
+def _queries() -> bytes:
+    """Fill a table, index it in a scattered order, then probe the index."""
+    return b"""
+CREATE TABLE reading(id INTEGER PRIMARY KEY, sensor INTEGER, note TEXT);
+WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 3000)
+INSERT INTO reading SELECT i, i * 7919 % 3001, zeroblob(500) FROM n;
+CREATE INDEX by_sensor ON reading(sensor);
+SELECT sum(length(a.note)) FROM reading a JOIN reading b ON a.sensor = b.id;
+"""
+
+
+@dataclass(frozen=True)
+class Entry:
+    command: str
+    """An argument "input" names the generated file."""
+    make_input: Callable[[], bytes] | None = None
+    ours: bool = False
+
+
+CATALOGUE = {
+    "controller": Entry("controller", ours=True),
+    "stream-filter": Entry(
+        "stream-filter input", lambda: random.Random(1).randbytes(10 << 20), ours=True
+    ),
+    "cache-bench": Entry("cache-bench 2048 50", ours=True),
+    "cache-bomb": Entry("cache-bomb 10240 2", ours=True),
+    "xz": Entry("xz -T1 -3 -c input", lambda: _log_lines(4000)),
+    "sort": Entry("sort --parallel=1 -S 16M input", lambda: _log_lines(16000)),
+    "sqlite3": Entry("sqlite3 -init input :memory: .quit", _queries),
+}
+
+
+def from_catalogue(name: str, own_programs: Path) -> Program:
+    entry = CATALOGUE[name]
+    command, *arguments = entry.command.split()
+    executable = own_programs / command if entry.ours else find_executable(command)
+    cwd = f"/opt/{name}"
+    files: dict[str, bytes | Path] = {f"{cwd}/{command}": executable}
+    files |= ramdisk.libraries(executable)
+    if entry.make_input:
+        files[f"{cwd}/input"] = entry.make_input()
+    return Program(name, (f"./{command}", *arguments), cwd, files, {"catalogue": name})
+
+
+def resolve(
+    text: str, own_programs: Path, extra: Iterable[Path] = (), name: str | None = None
+) -> Program:
+    """A name from the catalogue, or else a command line."""
+    if text in CATALOGUE:
+        return replace(from_catalogue(text, own_programs), name=check_name(name or text))
+    try:
+        argv = [text] if Path(text).is_file() and "/" in text else shlex.split(text)
+    except (ValueError, OSError) as error:
+        raise DnaError(f"cannot read the command {text!r}: {error}") from error
+    if not argv:
+        raise DnaError("the command is empty")
+    if argv[0] in CATALOGUE and CATALOGUE[argv[0]].ours:
+        argv[0] = str(own_programs / argv[0])
+    try:
+        return from_command(argv, Path.cwd(), extra, name)
+    except DnaError as error:
+        if len(argv) > 1:
+            raise
+        raise DnaError(f"{error}. The built-in programs are {', '.join(CATALOGUE)}") from error
+
+
+def from_recipe(name: str, recipe: Mapping[str, Any], own_programs: Path) -> Program:
+    match recipe:
+        case {"catalogue": str(known)} if known in CATALOGUE:
+            return resolve(known, own_programs, name=name)
+        case {"command": [_, *_] as argv, "cwd": str(cwd), "files": list(files)}:
+            return from_command(argv, Path(cwd), map(Path, files), name)
+    raise DnaError(
+        f"table {name} does not say how to run its program, as is usual for imported tables. "
+        "Give its command under [programs] in the experiment"
+    )

@@ -1,0 +1,92 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A command together with the files that it needs in a guest."""
+
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dna_common.errors import DnaError
+from dna_workloads import ramdisk
+
+MAX_BYTES = 100 << 20
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    argv: tuple[str, ...]
+    cwd: str
+    files: ramdisk.Files
+    recipe: dict[str, Any]
+    """How to make this program again. Profiles and tables keep it."""
+
+    def digest(self) -> str:
+        """Phases are instruction counts, so they hold only for one binary and one input."""
+        digest = hashlib.sha256("\0".join(self.argv).encode(errors="surrogateescape"))
+        for path in sorted(self.files):
+            digest.update(hashlib.sha256(ramdisk.content(self.files[path])).digest())
+        return digest.hexdigest()
+
+
+def check_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9.+_-]{0,30}", name):
+        raise DnaError(
+            f"{name!r} cannot be a name: use 1 to 31 letters, digits and .+-_, "
+            "starting with a letter or digit"
+        )
+    return name
+
+
+def name_from(text: str) -> str:
+    """The nearest valid name to a file's."""
+    return re.sub(r"[^A-Za-z0-9.+_-]", "_", text).lstrip(".+_-")[:31] or "program"
+
+
+def find_executable(command: str) -> Path:
+    found = shutil.which(command)
+    if found is None:
+        raise DnaError(f"{command} is not an executable file here, or on PATH")
+    return Path(os.path.abspath(found))
+
+
+def from_command(
+    argv: Sequence[str], cwd: Path, extra: Iterable[Path] = (), name: str | None = None
+) -> Program:
+    """A user's command. The guest gets it, and any files that it names, at the same paths."""
+    executable = find_executable(str(cwd / argv[0]) if "/" in argv[0] else argv[0])
+    wanted = [Path(os.path.abspath(cwd / path)) for path in extra]
+    for path in wanted:
+        if not path.exists():
+            raise DnaError(f"{path}, which the program needs, does not exist")
+    named = (os.path.abspath(cwd / part) for word in argv[1:] for part in {word, *word.split("=")})
+    # The guest has its own /dev, /proc and /sys.
+    wanted += [Path(p) for p in named if os.path.isfile(p) and not re.match("/(dev|proc|sys)/", p)]
+
+    files = {str(executable): executable, **ramdisk.libraries(executable)}
+    size = 0
+    for path in wanted:
+        for file in filter(Path.is_file, path.rglob("*") if path.is_dir() else [path]):
+            files[str(file)] = file
+            size += file.stat().st_size
+            if size > MAX_BYTES:
+                raise DnaError(f"with {file}, the program's files pass the limit of 100 MiB")
+
+    command = (str(executable), *argv[1:])
+    recipe = {"command": list(command), "cwd": str(cwd), "files": sorted(set(map(str, wanted)))}
+    return Program(check_name(name or name_from(executable.name)), command, str(cwd), files, recipe)
+
+
+def guest_archive(programs: Iterable[Program]) -> bytes:
+    """What `dna-runner --serve /programs` needs in order to run these."""
+    files: dict[str, bytes | Path] = {}
+    folders = ["/programs"]
+    for program in programs:
+        words = "".join(f"{word}\0" for word in (program.cwd, *program.argv))
+        files |= {**program.files, f"/programs/{program.name}": os.fsencode(words)}
+        folders.append(program.cwd)
+    return ramdisk.archive(files, tuple(folders))

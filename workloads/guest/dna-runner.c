@@ -1,0 +1,272 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Turns an unmodified command into a periodic task: asks Xen for the next job,
+ * sleeps until its release, runs the command as a fresh process, and reports
+ * completion.  It needs root and the xen-privcmd module, and nothing else.
+ */
+
+#define _GNU_SOURCE
+#include <err.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <getopt.h>
+#include <limits.h>
+#include <sched.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "dna.h"
+
+#define HYPERVISOR_SCHED_OP 29
+#define IDLE_POLL_NS        20000000
+#define NS_PER_S            1000000000
+#define CANNOT_RUN          127
+
+struct hypercall {
+    uint64_t op, arg[5];
+};
+#define PRIVCMD_HYPERCALL _IOC(_IOC_NONE, 'P', 0, sizeof(struct hypercall))
+
+static const char usage[] =
+    "Usage: dna-runner [--vcpu N] [--once] COMMAND [ARGUMENT...]\n"
+    "       dna-runner --serve DIR\n"
+    "\n"
+    "Run COMMAND for each job of vCPU N (default 0). With --once, exit after\n"
+    "the last job of a release.\n"
+    "\n"
+    "With --serve, do so on every vCPU, running the program named when the vCPU\n"
+    "was bound. The file DIR/NAME holds its working directory and arguments, each\n"
+    "ending in NUL. Its output is dropped, and its errors are shown if it fails.\n";
+
+static int privcmd;
+static struct xen_dna_job *job;     /* in memory that Xen can always reach */
+
+static void attach(unsigned int vcpu)
+{
+    int buffers = open("/dev/xen/hypercall", O_RDWR | O_CLOEXEC);
+    cpu_set_t set;
+
+    privcmd = open("/dev/xen/privcmd", O_RDWR | O_CLOEXEC);
+    if ( privcmd < 0 || buffers < 0 )
+        err(1, "cannot open /dev/xen (run as root in a Xen guest, after "
+            "modprobe xen-privcmd unrestricted=1)");
+
+    job = mmap(NULL, sizeof(*job), PROT_READ | PROT_WRITE, MAP_SHARED, buffers, 0);
+    if ( job == MAP_FAILED )
+        err(1, "cannot map a hypercall buffer");
+
+    CPU_ZERO(&set);
+    CPU_SET(vcpu, &set);
+    if ( sched_setaffinity(0, sizeof(set), &set) )
+        err(1, "cannot move to vCPU %u", vcpu);
+
+    prctl(PR_SET_TIMERSLACK, 1);
+}
+
+static void ask_xen(uint32_t op, int status)
+{
+    struct hypercall call = {
+        HYPERVISOR_SCHED_OP, { SCHEDOP_dna_job, (uintptr_t)job },
+    };
+
+    *job = (struct xen_dna_job){ .op = op, .status = status };
+
+    /* ENOENT: the operator dropped the job while it ran. */
+    if ( ioctl(privcmd, PRIVCMD_HYPERCALL, &call) && errno != ENOENT )
+        err(1, "%s", errno == ENOSYS ? "this Xen has no DNA" :
+                     errno == EPERM ? "load xen-privcmd with unrestricted=1" :
+                     "hypercall");
+}
+
+/* False if no release is due, after a pause. */
+static bool begin_job(void)
+{
+    for ( ; ; )
+    {
+        struct timespec wake;
+        uint64_t wait;
+
+        /*
+         * Between jobs we may lose the core at any point, and for long.  An
+         * absolute time from before the question can only wake us early.
+         */
+        clock_gettime(CLOCK_MONOTONIC, &wake);
+        ask_xen(XEN_DNA_JOB_begin, 0);
+        if ( job->state == XEN_DNA_STATE_run )
+            return true;
+
+        /* Long waits are cut short too, in case the operator starts afresh. */
+        wait = job->state == XEN_DNA_STATE_wait && job->wait < IDLE_POLL_NS * 2
+               ? job->wait : IDLE_POLL_NS;
+        wait += wake.tv_nsec;
+        wake.tv_sec += wait / NS_PER_S;
+        wake.tv_nsec = wait % NS_PER_S;
+        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &wake, NULL);
+
+        if ( job->state == XEN_DNA_STATE_idle )
+            return false;
+    }
+}
+
+/* The exit status, as a shell gives it.  Negative descriptors are inherited. */
+static int run(char **argv, int null, int errors)
+{
+    int status;
+    pid_t child = vfork();
+
+    if ( !child )
+    {
+        if ( null >= 0 )
+        {
+            dup2(null, STDIN_FILENO);
+            dup2(null, STDOUT_FILENO);
+            dup2(errors, STDERR_FILENO);
+        }
+        execvp(argv[0], argv);
+        _exit(CANNOT_RUN);
+    }
+
+    if ( child < 0 || waitpid(child, &status, 0) < 0 )
+        return CANNOT_RUN;
+
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+static int run_named(int dir, const char *name, int null, int errors)
+{
+    static char text[1 << 16], *words[sizeof(text) + 1];
+    int file = openat(dir, name, O_RDONLY | O_CLOEXEC), nr = 0;
+    ssize_t size = read(file, text, sizeof(text) - 1);
+    char *at;
+
+    close(file);
+    text[size > 0 ? size : 0] = '\0';
+    for ( at = text; at < text + size; at += strlen(at) + 1 )
+        words[nr++] = at;
+    words[nr] = NULL;
+
+    if ( nr < 2 || chdir(words[0]) )
+    {
+        dprintf(errors, "this guest has no such program\n");
+        return CANNOT_RUN;
+    }
+
+    return run(words + 1, null, errors);
+}
+
+static void serve_vcpu(int dir, unsigned int vcpu)
+{
+    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    int errors = memfd_create("errors", MFD_CLOEXEC);
+
+    attach(vcpu);
+    /* Fail now if Xen cannot be asked.  Asking twice begins no extra job. */
+    ask_xen(XEN_DNA_JOB_begin, 0);
+    dprintf(STDOUT_FILENO, "dna-runner: vCPU %u is ready\n", vcpu);
+
+    for ( ; ; )
+    {
+        char name[XEN_DNA_NAME_SIZE], text[512];
+        int status;
+
+        if ( !begin_job() )
+            continue;
+
+        memcpy(name, job->program, sizeof(name));
+        status = run_named(dir, name, null, errors);
+        if ( status )
+        {
+            ssize_t size = pread(errors, text, sizeof(text), 0);
+
+            warnx("'%s' ended with status %d: %.*s", name, status,
+                  size > 0 ? (int)size : 0, text);
+        }
+        if ( ftruncate(errors, 0) || lseek(errors, 0, SEEK_SET) )
+            err(1, "cannot clear the job's errors");
+
+        ask_xen(XEN_DNA_JOB_end, status);
+    }
+}
+
+static int serve(const char *path)
+{
+    int dir = open(path, O_DIRECTORY | O_CLOEXEC);
+    long vcpu, nr = sysconf(_SC_NPROCESSORS_CONF);
+
+    if ( dir < 0 )
+        err(1, "%s", path);
+
+    for ( vcpu = 0; vcpu < nr; vcpu++ )
+    {
+        pid_t child = fork();
+
+        if ( child < 0 )
+            err(1, "fork");
+        if ( !child )
+        {
+            prctl(PR_SET_PDEATHSIG, SIGKILL);
+            serve_vcpu(dir, vcpu);
+        }
+    }
+
+    wait(NULL);
+    errx(1, "a vCPU's runner has ended");
+}
+
+int main(int argc, char **argv)
+{
+    static const struct option options[] = {
+        { "vcpu", required_argument, NULL, 'v' },
+        { "serve", required_argument, NULL, 's' },
+        { "once", no_argument, NULL, 'o' },
+        { "help", no_argument, NULL, 'h' },
+        { },
+    };
+    unsigned long vcpu = 0;
+    bool once = false, ran = false;
+    char *end;
+    int opt;
+
+    while ( (opt = getopt_long(argc, argv, "+v:s:oh", options, NULL)) != -1 )
+        switch ( opt )
+        {
+        case 'v':
+            vcpu = strtoul(optarg, &end, 10);
+            if ( *end || end == optarg || vcpu >= CPU_SETSIZE )
+                errx(2, "'%s' is not a vCPU number", optarg);
+            break;
+        case 's':
+            return serve(optarg);
+        case 'o':
+            once = true;
+            break;
+        default:
+            fputs(usage, opt == 'h' ? stdout : stderr);
+            return opt == 'h' ? 0 : 2;
+        }
+
+    if ( optind == argc )
+    {
+        fputs(usage, stderr);
+        return 2;
+    }
+
+    attach(vcpu);
+    for ( ; ; )
+        if ( begin_job() )
+        {
+            ask_xen(XEN_DNA_JOB_end, run(argv + optind, -1, -1));
+            ran = true;
+        }
+        else if ( once && ran )
+            return 0;
+}

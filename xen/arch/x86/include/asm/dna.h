@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The cache partitioning and counters that DNA needs from an architecture. */
+
+#ifndef __ASM_X86_DNA_H__
+#define __ASM_X86_DNA_H__
+
+#include <xen/types.h>
+
+#define DNA_LINE_BYTES 64
+
+struct dna_platform {
+    const char *unavailable;    /* why DNA cannot be used, or NULL */
+    char cpu[48];
+    unsigned int ways, way_kib, classes;
+    uint32_t shared_ways;       /* which devices fill too */
+};
+
+/* What guests have done on one CPU.  Xen's own work is not counted. */
+struct dna_counts {
+    uint64_t instructions, references, misses;
+};
+
+/* @alarm is called in interrupt context, and may be late or spurious. */
+void arch_dna_probe(struct dna_platform *platform, void (*alarm)(void));
+
+/* Keep other users off the counters.  False if one has them. */
+bool arch_dna_claim(void);
+void arch_dna_unclaim(void);
+
+/* The cache that @cpu uses. */
+unsigned int arch_dna_cache_id(unsigned int cpu);
+
+/* Write back and empty every CPU's caches. */
+void arch_dna_flush_caches(void);
+
+/* The rest act on the calling CPU, or on its cache. */
+
+void arch_dna_start_counters(void);
+void arch_dna_stop_counters(void);
+
+/* The counts since the last call. */
+struct dna_counts arch_dna_take_counts(void);
+
+/* Sound the alarm after @misses more, which is below 2^31.  Zero cancels. */
+void arch_dna_set_alarm(uint32_t misses);
+
+void arch_dna_set_class(unsigned int class);
+void arch_dna_set_mask(unsigned int class, uint32_t mask);
+
+#endif /* __ASM_X86_DNA_H__ */

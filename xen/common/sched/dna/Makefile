@@ -1,0 +1,10 @@
+obj-y += alloc/
+obj-y += core.o
+obj-y += decide.o
+obj-y += guest.o
+obj-y += log.o
+obj-y += pick.o
+obj-y += pool.o
+obj-y += sysctl.o
+obj-y += tables.o
+obj-y += tasks.o

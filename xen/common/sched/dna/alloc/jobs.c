@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+
+#include "jobs.h"
+
+uint64_t dna_jobs_released(const struct dna_jobs *jobs, int64_t now)
+{
+    uint64_t due = now < jobs->start ? 0 : (now - jobs->start) / jobs->period + 1;
+
+    return due < jobs->total ? due : jobs->total;
+}
+
+int64_t dna_work_left(const struct dna_table *table,
+                      const struct dna_limits *limits, uint64_t done)
+{
+    const struct dna_cell *cell =
+        dna_table_cell(table, limits->ways, limits->bandwidth);
+    uint64_t left = dna_phase_time_left(
+        dna_table_phase(table, limits->ways, limits->bandwidth, done), done);
+
+    /* Phases give mean times.  Any part of a run may hold its whole excess. */
+    return left ? left + cell->worst_ns - cell->mean_ns : 0;
+}
+
+int64_t dna_virtual_deadline(int64_t deadline, struct dna_waiting *waiting,
+                             unsigned int nr)
+{
+    int64_t start = ~0ULL >> 1;
+    unsigned int i, j;
+
+    for ( i = 1; i < nr; i++ )
+    {
+        struct dna_waiting moving = waiting[i];
+
+        for ( j = i; j && waiting[j - 1].deadline > moving.deadline; j-- )
+            waiting[j] = waiting[j - 1];
+        waiting[j] = moving;
+    }
+
+    while ( nr-- )
+        start = (start < waiting[nr].deadline ? start : waiting[nr].deadline) -
+                waiting[nr].work;
+
+    return start < deadline ? start : deadline;
+}

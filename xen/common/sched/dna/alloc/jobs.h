@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Periodic jobs and virtual deadlines.  Times are nanoseconds. */
+
+#ifndef __DNA_JOBS_H__
+#define __DNA_JOBS_H__
+
+#include "table.h"
+
+/*
+ * A task's jobs run in order, so its queue is two numbers: a backlog of any
+ * length costs no memory, and no job can be lost from it.
+ */
+struct dna_jobs {
+    int64_t start;              /* the release of job 0 */
+    int64_t period;
+    int64_t deadline;           /* after the release; at most the period */
+    uint64_t total;             /* to be released in all */
+    uint64_t completed;         /* which is also the number of the head job */
+};
+
+static inline int64_t dna_head_release(const struct dna_jobs *jobs)
+{
+    return jobs->start + (int64_t)jobs->completed * jobs->period;
+}
+
+static inline int64_t dna_head_deadline(const struct dna_jobs *jobs)
+{
+    return dna_head_release(jobs) + jobs->deadline;
+}
+
+static inline bool dna_head_is_released(const struct dna_jobs *jobs,
+                                        int64_t now)
+{
+    return jobs->completed < jobs->total && dna_head_release(jobs) <= now;
+}
+
+uint64_t dna_jobs_released(const struct dna_jobs *jobs, int64_t now);
+
+/* A job that waits behind the running one. */
+struct dna_waiting {
+    int64_t deadline;
+    int64_t work;
+};
+
+/* The worst-case time that a job still needs if it gets everything. */
+int64_t dna_work_left(const struct dna_table *table,
+                      const struct dna_limits *limits, uint64_t done);
+
+/*
+ * Figure 4 of the paper: when the running job must finish for the waiting ones
+ * to meet their deadlines too.  Sorts @waiting.
+ */
+int64_t dna_virtual_deadline(int64_t deadline, struct dna_waiting *waiting,
+                             unsigned int nr);
+
+#endif /* __DNA_JOBS_H__ */

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* From numbers of ways to capacity masks. */
+
+#ifndef __DNA_MASKS_H__
+#define __DNA_MASKS_H__
+
+#include "base.h"
+
+static inline uint32_t dna_mask(unsigned int first, unsigned int ways)
+{
+    return ((1ULL << ways) - 1) << first;
+}
+
+/* The top two ways: for dom0, background vCPUs and cores with no share. */
+static inline uint32_t dna_background_mask(unsigned int cache_ways)
+{
+    return dna_mask(cache_ways - 2, 2);
+}
+
+/*
+ * Lay the shares out side by side in core order.  Returns false if they do not
+ * fit, or could fit only by parting the top two ways, which hardware ties.
+ */
+bool dna_lay_out(const struct dna_share *shares, unsigned int nr_cores,
+                 unsigned int cache_ways, uint32_t *masks);
+
+/*
+ * Which cores' masks to write, in an order that never lets two cores with a
+ * share hold the same way.  Here a core without a share has a mask of zero.
+ * Returns how many there are.
+ */
+unsigned int dna_write_order(const uint32_t *from, const uint32_t *to,
+                             unsigned int nr_cores, uint8_t *order);
+
+#endif /* __DNA_MASKS_H__ */

@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Phase tables: checking the file format, and the form used at run time. */
+
+#ifndef __DNA_TABLE_H__
+#define __DNA_TABLE_H__
+
+#include "base.h"
+
+#define DNA_TABLE_VERSION       1
+#define DNA_NAME_SIZE           32
+#define DNA_CPU_SIZE            48
+
+/* These bound the time to load a table, and keep all sums within 63 bits. */
+#define DNA_MAX_FILE_SIZE       (2U << 20)
+#define DNA_MAX_PHASES          65536
+#define DNA_MAX_INSTRUCTIONS    1000000000000000ULL
+#define DNA_MAX_RATE            1000000000000ULL
+#define DNA_MAX_RUN_NS          100000000000000ULL
+
+struct dna_phase {
+    uint64_t last;              /* its last instruction, counting from 1 */
+    uint64_t rate;              /* instructions a second */
+    uint64_t ns_after;          /* how long the later phases take */
+};
+
+/* One configuration of ways and bandwidth. */
+struct dna_cell {
+    uint64_t mean_ns, worst_ns;
+    uint32_t first_phase, nr_phases;
+};
+
+/* The start of a phase in any configuration. */
+struct dna_boundary {
+    uint64_t first;             /* 0 for a configuration's first phase */
+    uint32_t phase;
+    uint16_t ways, bandwidth;
+};
+
+struct dna_table {
+    char name[DNA_NAME_SIZE];
+    char cpu[DNA_CPU_SIZE];     /* empty if unknown */
+    uint32_t way_kib, unit_mbps;
+    uint32_t ways, bandwidth;
+    uint32_t nr_phases;
+    struct dna_cell *cells;
+    struct dna_phase *phases;           /* cell by cell */
+    struct dna_boundary *boundaries;    /* sorted, ending in a sentinel */
+};
+
+/*
+ * Loading takes two calls, with the caller allocating *bytes in between.
+ * Each returns NULL, or the reason for refusing the file.
+ */
+const char *dna_table_measure(const uint8_t *file, size_t size, size_t *bytes);
+const char *dna_table_build(const uint8_t *file, struct dna_table *table);
+
+/* Names are 1 to 31 letters, digits and ".+-_", and start alphanumeric. */
+bool dna_name_is_valid(const char *name);
+
+static inline const struct dna_cell *dna_table_cell(
+    const struct dna_table *table, unsigned int ways, unsigned int bandwidth)
+{
+    return &table->cells[(ways - 1) * table->bandwidth + bandwidth - 1];
+}
+
+/* Nanoseconds from instruction @done, which is in @phase, to the end. */
+uint64_t dna_phase_time_left(const struct dna_phase *phase, uint64_t done);
+
+/* The phase that holds instruction @done, or past the end the last one. */
+const struct dna_phase *dna_table_phase(const struct dna_table *table,
+                                        unsigned int ways,
+                                        unsigned int bandwidth, uint64_t done);
+
+#endif /* __DNA_TABLE_H__ */

@@ -1,0 +1,286 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * What each core does for itself, since counters can be read and armed only
+ * on their own CPU: counting, throttling, sampling and the tick.
+ */
+
+#include "private.h"
+
+DEFINE_PER_CPU_READ_MOSTLY(struct dna_core *, dna_core);
+
+/* Charge all that has happened since the last call. */
+void dna_account(struct dna_core *core, s_time_t now)
+{
+    struct dna_counts counts = arch_dna_take_counts();
+    struct dna_task *task = core->current_task;
+    s_time_t elapsed = now - core->accounted;
+
+    ASSERT(spin_is_locked(&core->lock) && core->cpu == smp_processor_id());
+
+    core->accounted = now;
+    core->used += counts.misses;
+    core->stats.misses += counts.misses;
+    if ( core->throttled )
+        core->stats.throttled_time += elapsed;
+
+    if ( task && task == core->job )
+        task->budget_left -= elapsed;
+
+    if ( task && task->begun )
+    {
+        task->execution += elapsed;
+        task->counts.instructions += counts.instructions;
+        task->counts.references += counts.references;
+        task->counts.misses += counts.misses;
+    }
+}
+
+/*
+ * Deadlines are at most the period, so while the running job is on time no
+ * task behind it has more than one job.  Once it is late, no slack is left
+ * whatever waits.  Either way the head jobs are all that matter.
+ */
+static s_time_t virtual_deadline(const struct dna_core *core, s_time_t now)
+{
+    struct dna_waiting waiting[DNA_MAX_CORE_TASKS];
+    s_time_t deadline = dna_head_deadline(&core->job->jobs);
+    const struct dna_task *task;
+    unsigned int nr = 0;
+
+    for_each_dna_task ( task, core )
+        if ( task != core->job && task->loaded &&
+             dna_head_is_released(&task->jobs, now) &&
+             dna_head_deadline(&task->jobs) >= deadline )
+            waiting[nr++] = (struct dna_waiting){
+                dna_head_deadline(&task->jobs),
+                dna_work_left(&task->loaded->table, &dna.state.limits,
+                              task->counts.instructions),
+            };
+
+    return max_t(s_time_t, dna_virtual_deadline(deadline, waiting, nr), 0);
+}
+
+void dna_publish(struct dna_core *core, s_time_t now)
+{
+    const struct dna_policy *policy = ACCESS_ONCE(dna.policy);
+    struct dna_task *task = core->job;
+
+    core->published.task = task;
+    if ( !task )
+        return;
+
+    core->published.job = task->jobs.completed;
+    core->published.instructions = task->counts.instructions;
+    core->published.deadline = policy && policy->needs_slack
+                               ? virtual_deadline(core, now)
+                               : dna_head_deadline(&task->jobs);
+}
+
+/* Throttle the core, or set the alarm for when it must be.  Account first. */
+static void regulate(struct dna_core *core)
+{
+    bool throttled = core->budget && core->used >= core->allowed;
+
+    arch_dna_set_alarm(core->budget && !throttled ? core->allowed - core->used
+                                                  : 0);
+    if ( throttled == core->throttled )
+        return;
+
+    core->throttled = throttled;
+    core->stats.throttles += throttled;
+    raise_softirq(SCHEDULE_SOFTIRQ);
+}
+
+/* The free-running count decides, so a stale interrupt does no harm. */
+void cf_check dna_alarm(void)
+{
+    struct dna_core *core = this_cpu(dna_core);
+    unsigned long flags;
+
+    if ( !core || !core->active )
+        return;
+
+    spin_lock_irqsave(&core->lock, flags);
+    core->stats.interrupts++;
+    dna_account(core, NOW());
+    regulate(core);
+    spin_unlock_irqrestore(&core->lock, flags);
+}
+
+void cf_check dna_softirq(void)
+{
+    struct dna_core *core = this_cpu(dna_core);
+
+    if ( !core || !core->active )
+        return;
+
+    if ( test_and_clear_bool(core->wants_decision) )
+        dna_decide();
+
+    if ( ACCESS_ONCE(core->next_budget) == core->budget )
+        return;
+
+    spin_lock_irq(&core->lock);
+    if ( core->active )
+    {
+        /*
+         * Misses already used stay used.  Those that the old budget allowed
+         * are not an overshoot, even if the new one is smaller.
+         */
+        dna_account(core, NOW());
+        core->allowed = max_t(uint64_t, core->next_budget,
+                              core->budget ? min(core->used, core->allowed)
+                                           : core->used);
+        core->budget = core->next_budget;
+        regulate(core);
+    }
+    spin_unlock_irq(&core->lock);
+}
+
+void dna_request_decision(void)
+{
+    dna.cores[0].wants_decision = true;
+    smp_wmb();
+    cpu_raise_softirq(dna.cores[0].cpu, DNA_SOFTIRQ);
+}
+
+static void cf_check tick(void *data)
+{
+    struct dna_core *core = data;
+    unsigned long all = (1UL << dna.nr_cores) - 1;
+    s_time_t now;
+
+    spin_lock_irq(&core->lock);
+    now = NOW();
+    dna_account(core, now);
+
+    /* The interrupt comes late, and what slipped through is charged now. */
+    core->used -= core->budget ? min(core->used, core->allowed) : core->used;
+    core->allowed = core->budget;
+    regulate(core);
+
+    dna_publish(core, now);
+    spin_unlock_irq(&core->lock);
+
+    /* The last core to publish decides, so that every input is fresh. */
+    set_bit(core->index, &dna.ticked);
+    if ( cmpxchg(&dna.ticked, all, 0) == all )
+    {
+        core->wants_decision = true;
+        raise_softirq(DNA_SOFTIRQ);
+    }
+
+    set_timer(&core->tick, dna_next_multiple(now, MICROSECS(dna.params.tick_us)));
+}
+
+void dna_sample(const struct dna_task *task, s_time_t now)
+{
+    struct xen_dna_sample sample = {
+        .domid = task->binding.domid,
+        .vcpu = task->binding.vcpu,
+        .cpu = task->core->cpu,
+        .job = task->jobs.completed,
+        .time = now,
+        .execution = task->execution,
+        .instructions = task->counts.instructions,
+        .references = task->counts.references,
+        .misses = task->counts.misses,
+    };
+
+    dna_log_append(DNA_LOG_SAMPLES, &sample);
+}
+
+static void cf_check sampler(void *data)
+{
+    struct dna_core *core = data;
+    s_time_t now, interval = MICROSECS(ACCESS_ONCE(dna.sample_us));
+
+    if ( !interval )
+        return;
+
+    spin_lock_irq(&core->lock);
+    now = NOW();
+    if ( core->job && core->job->begun )
+    {
+        dna_account(core, now);
+        dna_sample(core->job, now);
+    }
+    spin_unlock_irq(&core->lock);
+
+    set_timer(&core->sampler, dna_next_multiple(now, interval));
+}
+
+void dna_set_sampling(unsigned int interval_us)
+{
+    struct dna_core *core;
+
+    dna.sample_us = interval_us;
+    for_each_dna_core ( core )
+        if ( interval_us && core->nr_tasks )
+            set_timer(&core->sampler, NOW());
+}
+
+static void cf_check start_this_core(void *unused)
+{
+    struct dna_core *core = this_cpu(dna_core);
+
+    if ( !core->index )
+        dna_reset_masks();
+    arch_dna_set_class(DNA_BACKGROUND);
+    arch_dna_start_counters();
+
+    spin_lock(&core->lock);
+    core->class = DNA_BACKGROUND;
+    core->job = core->current_task = core->chore = core->published.task = NULL;
+    core->budget = core->next_budget = core->used = core->allowed = 0;
+    core->accounted = NOW();
+    core->active = true;
+    spin_unlock(&core->lock);
+}
+
+static void cf_check stop_this_core(void *unused)
+{
+    struct dna_core *core = this_cpu(dna_core);
+
+    spin_lock(&core->lock);
+    core->active = core->throttled = false;
+    core->job = core->current_task = core->chore = core->published.task = NULL;
+    core->budget = core->next_budget = 0;
+    spin_unlock(&core->lock);
+
+    arch_dna_stop_counters();
+    arch_dna_set_class(DNA_BACKGROUND);
+    if ( !core->index )
+        dna_reset_masks();
+    raise_softirq(SCHEDULE_SOFTIRQ);
+}
+
+/* Both are called while there is no policy, so no decision is under way. */
+void dna_cores_start(void)
+{
+    struct dna_core *core;
+
+    dna.ticked = 0;
+    on_selected_cpus(&dna.cpus, start_this_core, NULL, 1);
+
+    for_each_dna_core ( core )
+    {
+        init_timer(&core->tick, tick, core, core->cpu);
+        init_timer(&core->sampler, sampler, core, core->cpu);
+        set_timer(&core->tick, NOW());
+    }
+}
+
+void dna_cores_stop(void)
+{
+    struct dna_core *core;
+
+    dna.sample_us = 0;
+    for_each_dna_core ( core )
+    {
+        kill_timer(&core->tick);
+        kill_timer(&core->sampler);
+    }
+
+    on_selected_cpus(&dna.cpus, stop_this_core, NULL, 1);
+}

@@ -1,0 +1,187 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Partitioned EDF over jobs, in front of RTDS.  In falling priority a core runs
+ *
+ *  - nothing, while it is throttled;
+ *  - a vCPU with housekeeping budget, if a job would otherwise keep it waiting;
+ *  - the runnable job with the earliest deadline;
+ *  - whatever RTDS chose.
+ *
+ * Housekeeping is for guests with several vCPUs.  A job there may spin on a
+ * lock or an IPI reply that a sibling owes it, and that sibling must get to run.
+ *
+ * Releases need no timers of their own: each pick says when the next is due.
+ */
+
+#include "private.h"
+
+/* Less time than this would all go on switching. */
+#define LEAST_SLICE MICROSECS(10)
+
+static void wake_at(struct dna_pick *pick, s_time_t when)
+{
+    pick->until = min(pick->until, when);
+}
+
+bool dna_pick_begin(struct dna_pick *pick, unsigned int cpu, s_time_t now)
+{
+    struct dna_core *core = per_cpu(dna_core, cpu);
+    const struct dna_task *task;
+
+    if ( !core || !core->active )
+        return false;
+
+    spin_lock(&core->lock);
+    *pick = (struct dna_pick){ .core = core, .now = now, .until = STIME_MAX };
+
+    dna_account(core, now);
+    if ( core->chore )
+        core->chore->housekeeping_left -= now - core->chore_since;
+
+    for_each_dna_task ( task, core )
+        if ( task->jobs.completed < task->jobs.total &&
+             dna_head_release(&task->jobs) > now )
+            wake_at(pick, dna_head_release(&task->jobs));
+
+    return true;
+}
+
+/* A task that has spent its optional budget waits in the background. */
+static bool within_budget(struct dna_pick *pick, struct dna_task *task)
+{
+    const struct dna_jobs *jobs = &task->jobs;
+
+    if ( !task->binding.budget )
+        return true;
+
+    if ( pick->now >= task->budget_until )
+    {
+        task->budget_left = task->binding.budget;
+        task->budget_until =
+            jobs->start + dna_next_multiple(pick->now - jobs->start, jobs->period);
+    }
+    wake_at(pick, task->budget_until);
+
+    return task->budget_left >= LEAST_SLICE;
+}
+
+/* On equal deadlines the running job stays, and otherwise the lowest vCPU wins. */
+static bool runs_before(const struct dna_task *a, const struct dna_task *b)
+{
+    if ( dna_head_deadline(&a->jobs) != dna_head_deadline(&b->jobs) )
+        return dna_head_deadline(&a->jobs) < dna_head_deadline(&b->jobs);
+    if ( a == a->core->job || b == a->core->job )
+        return a == a->core->job;
+    if ( a->binding.domid != b->binding.domid )
+        return a->binding.domid < b->binding.domid;
+
+    return a->binding.vcpu < b->binding.vcpu;
+}
+
+static void offer_chore(struct dna_pick *pick, struct dna_task *task)
+{
+    const struct domain *d = task->vcpu->domain;
+
+    if ( d->max_vcpus == 1 || !d->dna->nr_bound || !dna.params.housekeeping_us )
+        return;
+
+    if ( pick->now >= task->housekeeping_until )
+    {
+        task->housekeeping_left = MICROSECS(dna.params.housekeeping_us);
+        task->housekeeping_until = dna_next_multiple(
+            pick->now, MICROSECS(dna.params.housekeeping_period_us));
+    }
+
+    if ( task->housekeeping_left < LEAST_SLICE )
+        pick->starved = true;
+    else if ( !pick->chore )
+        pick->chore = task;
+}
+
+void dna_pick_offer(struct dna_pick *pick, const struct sched_unit *unit)
+{
+    struct dna_task *task = dna_task_of(unit->vcpu_list);
+
+    if ( !task )
+        return;
+
+    if ( task->core == pick->core &&
+         dna_head_is_released(&task->jobs, pick->now) &&
+         within_budget(pick, task) &&
+         (!pick->job || runs_before(task, pick->job)) )
+        SWAP(task, pick->job);
+
+    /* Whichever of the two is left waiting. */
+    if ( task )
+        offer_chore(pick, task);
+}
+
+static void set_class(struct dna_core *core, unsigned int class)
+{
+    if ( class != core->class )
+        arch_dna_set_class(core->class = class);
+}
+
+struct sched_unit *dna_pick_end(struct dna_pick *pick, struct sched_unit *stock,
+                                bool tasklet)
+{
+    struct dna_core *core = pick->core;
+    struct dna_task *job = pick->job, *next = dna_task_of(stock->vcpu_list);
+    struct sched_unit *unit = stock;
+
+    if ( job != core->published.task ||
+         (job && job->jobs.completed != core->published.job) )
+    {
+        core->job = job;
+        dna_publish(core, pick->now);
+        core->wants_decision = true;
+        raise_softirq(DNA_SOFTIRQ);
+    }
+    core->job = job;
+    core->chore = NULL;
+
+    if ( tasklet || core->throttled )
+    {
+        unit = sched_idle_unit(core->cpu);
+        next = tasklet ? NULL : job;
+    }
+    else if ( job && pick->chore )
+    {
+        next = core->chore = pick->chore;
+        unit = next->vcpu->sched_unit;
+        core->chore_since = pick->now;
+        wake_at(pick, pick->now + next->housekeeping_left);
+    }
+    else if ( job )
+    {
+        next = job;
+        unit = job->vcpu->sched_unit;
+    }
+
+    if ( job && job->binding.budget )
+        wake_at(pick, pick->now + job->budget_left);
+    if ( job && pick->starved )
+        wake_at(pick, dna_next_multiple(
+                    pick->now, MICROSECS(dna.params.housekeeping_period_us)));
+
+    core->current_task = next && next->core == core ? next : NULL;
+
+    /* The idle vCPU fills nothing, so it may as well keep the class. */
+    if ( !is_idle_unit(unit) )
+        set_class(core, job && next == job ? core->index + 1 : DNA_BACKGROUND);
+
+    spin_unlock(&core->lock);
+
+    return unit;
+}
+
+/* RTDS would compare its own deadlines, which say nothing about jobs. */
+void dna_unit_queued(const struct sched_unit *unit)
+{
+    const struct dna_task *task = dna_task_of(unit->vcpu_list);
+    const struct dna_core *core = per_cpu(dna_core, sched_unit_master(unit));
+
+    if ( task && core && core->active &&
+         !(core->throttled && task == core->job) )
+        cpu_raise_softirq(core->cpu, SCHEDULE_SOFTIRQ);
+}

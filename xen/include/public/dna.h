@@ -1,0 +1,180 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Dynamic allocation of cache and memory bandwidth (DNA) for RTDS.
+ *
+ * Every structure has the same layout for 32-bit and 64-bit callers.  Times
+ * are nanoseconds of Xen's system time unless their name says otherwise.
+ * Names end in NUL.  Padding and unknown flags must be zero.
+ */
+
+#ifndef __XEN_PUBLIC_DNA_H__
+#define __XEN_PUBLIC_DNA_H__
+
+#define XEN_DNA_NAME_SIZE       32
+#define XEN_DNA_CPU_SIZE        48
+#define XEN_DNA_REASON_SIZE     256
+#define XEN_DNA_MAX_CORES       16
+#define XEN_DNA_MAX_TABLES      64
+#define XEN_DNA_MAX_TASKS       256
+#define XEN_DNA_MAX_TABLE_SIZE  (2 << 20)
+
+/*
+ * The guest's side: HYPERVISOR_sched_op(SCHEDOP_dna_job, struct xen_dna_job *),
+ * about the calling vCPU.  It never blocks.
+ */
+#define SCHEDOP_dna_job         0x444e41
+
+/* Begin the oldest released job.  Asking again gives the same job. */
+#define XEN_DNA_JOB_begin       1
+/* Complete it.  -ENOENT if none has begun, or the operator dropped it. */
+#define XEN_DNA_JOB_end         2
+
+#define XEN_DNA_STATE_idle      0   /* no release is due: ask again soon */
+#define XEN_DNA_STATE_wait      1   /* the next release is @wait from now */
+#define XEN_DNA_STATE_run       2   /* job number @job has begun */
+
+struct xen_dna_job {
+    uint32_t op;                        /* IN */
+    int32_t status;                     /* IN, end: for the job log */
+    uint32_t state;                     /* OUT, begin */
+    uint32_t pad;
+    uint64_t job;                       /* OUT, begin */
+    uint64_t wait;                      /* OUT, begin */
+    char program[XEN_DNA_NAME_SIZE];    /* OUT, begin: as given when bound */
+};
+
+/*
+ * The operator's side: the commands of XEN_SYSCTL_dna_op, with what each has
+ * in its data buffer.  A command that fails changes nothing.
+ */
+#define XEN_DNA_OP_info         1   /* OUT: xen_dna_info */
+#define XEN_DNA_OP_load         2   /* IN: a table file; optional name */
+#define XEN_DNA_OP_unload       3   /* name */
+#define XEN_DNA_OP_tables       4   /* OUT: xen_dna_table[] */
+#define XEN_DNA_OP_bind         5   /* IN: xen_dna_binding */
+#define XEN_DNA_OP_unbind       6   /* IN: xen_dna_binding (domid, vcpu) */
+#define XEN_DNA_OP_tasks        7   /* OUT: xen_dna_task[] */
+#define XEN_DNA_OP_set_policy   8   /* IN: xen_dna_policy */
+#define XEN_DNA_OP_release      9   /* IN: xen_dna_release */
+#define XEN_DNA_OP_stop         10
+#define XEN_DNA_OP_cores        11  /* OUT: xen_dna_core[] */
+#define XEN_DNA_OP_stats        12  /* OUT: xen_dna_stats */
+#define XEN_DNA_OP_read_jobs    13  /* OUT: xen_dna_job_record[] */
+#define XEN_DNA_OP_read_samples 14  /* OUT: xen_dna_sample[] */
+#define XEN_DNA_OP_read_decisions 15 /* OUT: xen_dna_decision[] */
+
+/* load: accept another platform's table.  stop: drop released jobs too. */
+#define XEN_DNA_force           (1U << 0)
+
+#define XEN_DNA_NO_POOL         0xffffffffU
+#define XEN_DNA_NO_DOMAIN       0xffffU
+
+struct xen_dna_share {
+    uint16_t cpu, ways, bandwidth, pad;
+};
+
+struct xen_dna_policy {
+    char name[XEN_DNA_NAME_SIZE];       /* "off" gives stock RTDS */
+    uint32_t pool;
+    uint32_t min_ways, min_bandwidth;
+    uint32_t bandwidth;                 /* partitions in all */
+    uint32_t unit_mbps;                 /* the size of one, in 10^6 bytes/s */
+    uint32_t tick_us;
+    uint32_t housekeeping_us, housekeeping_period_us;
+    uint32_t exclusive;                 /* keep tasks out of the top two ways */
+    uint32_t nr_shares;                 /* for "static" */
+    struct xen_dna_share shares[XEN_DNA_MAX_CORES];
+};
+
+struct xen_dna_info {
+    char unavailable[XEN_DNA_REASON_SIZE];  /* empty if DNA can be used */
+    char policies[XEN_DNA_REASON_SIZE];     /* separated by spaces */
+    char cpu[XEN_DNA_CPU_SIZE];
+    uint32_t ways, way_kib, classes, shared_ways;
+    uint64_t now;
+    struct xen_dna_policy policy;
+};
+
+struct xen_dna_table {
+    char name[XEN_DNA_NAME_SIZE];
+    char cpu[XEN_DNA_CPU_SIZE];         /* empty if the origin is unknown */
+    uint32_t ways, bandwidth, phases;
+    uint32_t bytes;                     /* of Xen's memory */
+    uint32_t tasks, pad;
+    uint64_t worst;                     /* with the whole machine */
+};
+
+struct xen_dna_binding {
+    uint16_t domid, vcpu;
+    uint32_t pad;
+    char table[XEN_DNA_NAME_SIZE];      /* may be empty */
+    char program[XEN_DNA_NAME_SIZE];    /* passed on to the guest */
+    uint64_t period, deadline;
+    uint64_t budget;                    /* a period; zero for no limit */
+    uint64_t offset;                    /* of the first release */
+};
+
+struct xen_dna_task {
+    struct xen_dna_binding binding;
+    uint32_t cpu, pad;
+    uint64_t total, released, completed, missed;
+    uint64_t instructions;              /* of the job under way */
+};
+
+#define XEN_DNA_RELEASE_cold        (1U << 0)   /* empty the caches first */
+#define XEN_DNA_RELEASE_decisions   (1U << 1)   /* log every decision */
+
+struct xen_dna_release {
+    uint64_t delay;
+    uint64_t duration;                  /* of releases; zero for no limit */
+    uint64_t jobs;                      /* for each task; zero for no limit */
+    uint32_t sample_us;                 /* zero for no samples */
+    uint32_t flags;
+};
+
+struct xen_dna_core {
+    uint16_t cpu, domid, vcpu, throttled;
+    uint16_t ways, bandwidth;
+    uint32_t mask;
+    uint64_t budget;                    /* misses a tick; zero for no limit */
+    uint64_t instructions;              /* of the running job */
+    /* Since the last release: */
+    uint64_t misses, interrupts, throttles, throttled_time;
+};
+
+/* Since the last release. */
+struct xen_dna_stats {
+    uint64_t decisions;
+    uint64_t cost_mean, cost_p99, cost_max;
+    uint64_t mask_writes, throttles, interrupts;
+};
+
+struct xen_dna_job_record {
+    uint16_t domid, vcpu, cpu, pad;
+    uint64_t job;
+    uint64_t release, deadline, start, finish;
+    uint64_t execution;                 /* running or throttled */
+    uint64_t instructions, references, misses;
+    int32_t status;
+    uint32_t pad2;
+};
+
+/* Totals since the job began.  Its last sample is taken as it ends. */
+struct xen_dna_sample {
+    uint16_t domid, vcpu, cpu, pad;
+    uint64_t job;
+    uint64_t time, execution;
+    uint64_t instructions, references, misses;
+};
+
+/* One core's input to a decision, and what it got. */
+struct xen_dna_decision {
+    uint16_t domid, vcpu, cpu, pad;
+    uint64_t decision, time;
+    uint64_t job, instructions;
+    uint64_t deadline;                  /* virtual, if the policy uses slack */
+    uint16_t ways, bandwidth;
+    uint32_t mask;
+};
+
+#endif /* __XEN_PUBLIC_DNA_H__ */

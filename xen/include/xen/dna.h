@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Where the rest of Xen calls DNA.  See common/sched/dna/private.h. */
+
+#ifndef __XEN_DNA_H__
+#define __XEN_DNA_H__
+
+#include <xen/errno.h>
+#include <xen/hypercall.h>
+#include <xen/sched.h>
+#include <public/dna.h>
+
+struct xen_sysctl_dna_op;
+
+/*
+ * One scheduling decision, made with the pool lock held.  RTDS offers every
+ * unit that could run here, and then asks whether DNA overrules its choice.
+ */
+struct dna_pick {
+    struct dna_core *core;
+    s_time_t now;
+    s_time_t until;             /* when to schedule again, or STIME_MAX */
+    struct dna_task *job;       /* the earliest deadline so far */
+    struct dna_task *chore;     /* a vCPU with housekeeping budget */
+    bool starved;               /* a vCPU without */
+};
+
+#ifdef CONFIG_SCHED_DNA
+
+/* False if DNA is not running on @cpu.  Otherwise dna_pick_end() must follow. */
+bool dna_pick_begin(struct dna_pick *pick, unsigned int cpu, s_time_t now);
+void dna_pick_offer(struct dna_pick *pick, const struct sched_unit *unit);
+struct sched_unit *dna_pick_end(struct dna_pick *pick, struct sched_unit *stock,
+                                bool tasklet);
+
+/* @unit has joined the run queue.  The pool lock is held. */
+void dna_unit_queued(const struct sched_unit *unit);
+
+/* @unit is leaving its pool.  No scheduler lock is held. */
+void dna_unit_remove(const struct sched_unit *unit);
+
+void dna_domain_destroy(struct domain *d);
+bool dna_owns_cpu(unsigned int cpu);
+
+int dna_job_op(XEN_GUEST_HANDLE_PARAM(void) arg);
+int dna_sysctl(struct xen_sysctl_dna_op *op);
+
+#else
+
+static inline bool dna_pick_begin(struct dna_pick *pick, unsigned int cpu,
+                                  s_time_t now)
+{
+    return false;
+}
+static inline void dna_pick_offer(struct dna_pick *pick,
+                                  const struct sched_unit *unit) {}
+static inline struct sched_unit *dna_pick_end(struct dna_pick *pick,
+                                              struct sched_unit *stock,
+                                              bool tasklet)
+{
+    return stock;
+}
+static inline void dna_unit_queued(const struct sched_unit *unit) {}
+static inline void dna_unit_remove(const struct sched_unit *unit) {}
+static inline void dna_domain_destroy(struct domain *d) {}
+static inline bool dna_owns_cpu(unsigned int cpu) { return false; }
+static inline int dna_job_op(XEN_GUEST_HANDLE_PARAM(void) arg)
+{
+    return -ENOSYS;
+}
+static inline int dna_sysctl(struct xen_sysctl_dna_op *op) { return -ENOSYS; }
+
+#endif /* CONFIG_SCHED_DNA */
+
+#endif /* __XEN_DNA_H__ */
