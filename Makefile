@@ -50,7 +50,7 @@ bench: release
 	@$(BIN)/python bench/emulator.py
 
 shell: release
-	@$(BIN)/dna shell
+	@$(BIN)/dna shell workloads/tables/*.dna
 
 tables: release
 	@$(BIN)/python -m dna_scripts.shipped out/profiles workloads/tables $(PROGRAMS)

@@ -114,7 +114,8 @@ static const struct dna_field core_fields[] = {
     FIELD(vcpu, DNA_U32, 0), FIELD(job, DNA_U64, 5)
 #define COUNT_FIELDS \
     FIELD(execution_ns, DNA_U64, 0), FIELD(instructions, DNA_U64, 0), \
-    FIELD(references, DNA_U64, 0), FIELD(misses, DNA_U64, 9)
+    FIELD(references, DNA_U64, 0), FIELD(misses, DNA_U64, 9), \
+    FIELD(status, DNA_INT, 0)
 
 #define RECORD libxl_dna_job
 static const struct dna_field job_fields[] = {
@@ -124,7 +125,6 @@ static const struct dna_field job_fields[] = {
     FIELD(start_ns, DNA_U64, 14),
     FIELD(finish_ns, DNA_U64, 14),
     COUNT_FIELDS,
-    FIELD(status, DNA_INT, 0),
     { }
 };
 #undef RECORD

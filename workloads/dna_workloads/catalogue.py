@@ -50,8 +50,8 @@ CATALOGUE = {
     ),
     "cache-bench": Entry("cache-bench 2048 50", ours=True),
     "cache-bomb": Entry("cache-bomb 10240 2", ours=True),
-    "xz": Entry("xz -T1 -3 -c input", lambda: _log_lines(4000)),
-    "sort": Entry("sort --parallel=1 -S 16M input", lambda: _log_lines(16000)),
+    "xz": Entry("xz -T1 -3 -c input", lambda: _log_lines(2000)),
+    "sort": Entry("sort --parallel=1 -S 16M input", lambda: _log_lines(53000)),
     "sqlite3": Entry("sqlite3 -init input :memory: .quit", _queries),
 }
 

@@ -190,6 +190,7 @@ static libxl_dna_sample convert_sample(libxl__gc *gc,
         .instructions = in->instructions,
         .references = in->references,
         .misses = in->misses,
+        .status = in->status,
     };
 }
 

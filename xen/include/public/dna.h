@@ -165,6 +165,8 @@ struct xen_dna_sample {
     uint64_t job;
     uint64_t time, execution;
     uint64_t instructions, references, misses;
+    int32_t status;                     /* zero but for the last */
+    uint32_t pad2;
 };
 
 /* One core's input to a decision, and what it got. */

@@ -173,7 +173,7 @@ static void cf_check tick(void *data)
     set_timer(&core->tick, dna_next_multiple(now, MICROSECS(dna.params.tick_us)));
 }
 
-void dna_sample(const struct dna_task *task, s_time_t now)
+void dna_sample(const struct dna_task *task, int32_t status, s_time_t now)
 {
     struct xen_dna_sample sample = {
         .domid = task->binding.domid,
@@ -185,6 +185,7 @@ void dna_sample(const struct dna_task *task, s_time_t now)
         .instructions = task->counts.instructions,
         .references = task->counts.references,
         .misses = task->counts.misses,
+        .status = status,
     };
 
     dna_log_append(DNA_LOG_SAMPLES, &sample);
@@ -203,7 +204,7 @@ static void cf_check sampler(void *data)
     if ( core->job && core->job->begun )
     {
         dna_account(core, now);
-        dna_sample(core->job, now);
+        dna_sample(core->job, 0, now);
     }
     spin_unlock_irq(&core->lock);
 

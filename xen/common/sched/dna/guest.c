@@ -49,7 +49,7 @@ static void end_job(struct dna_task *task, int32_t status, s_time_t now)
 
     dna_log_append(DNA_LOG_JOBS, &record);
     if ( dna.sample_us )
-        dna_sample(task, now);
+        dna_sample(task, status, now);
 
     task->missed += record.finish > record.deadline;
     task->jobs.completed++;

@@ -160,7 +160,7 @@ static inline s_time_t dna_next_multiple(s_time_t time, s_time_t step)
 /* core.c.  These three are for the core's own CPU, with its lock held. */
 void dna_account(struct dna_core *core, s_time_t now);
 void dna_publish(struct dna_core *core, s_time_t now);
-void dna_sample(const struct dna_task *task, s_time_t now);
+void dna_sample(const struct dna_task *task, int32_t status, s_time_t now);
 void dna_cores_start(void);
 void dna_cores_stop(void);
 void dna_set_sampling(unsigned int interval_us);

@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * A private cache for each core, in front of one shared, inclusive cache.
- * Both are LRU and hold tags only.  A class's mask decides which ways a miss
- * may fill; a hit is served from any way.
+ * Both hold tags only.  The shared one is LRU.  A class's mask decides which
+ * ways a miss may fill; a hit is served from any way.
+ *
+ * Each core also has a byte for every line of RAM, saying whether its private
+ * cache holds it.  Translated code reads that, and most accesses end there.
  *
  * A line's tag is one more than its number in guest RAM, so zero is empty.
  */
@@ -14,6 +17,11 @@
 #include "system/lockstep.h"
 
 #define FLUSH_NS_PER_LINE 2
+
+/* Translated code skips its call to us if the low bit is set. */
+enum { LINE_ABSENT, LINE_USED, LINE_HELD };
+
+uintptr_t xeon_line_mask;
 
 /* The shared cache, indexed by set * ways + way. */
 static uint32_t *tags;
@@ -32,14 +40,31 @@ void xeon_cache_init(MemoryRegion *ram)
     last_use = g_new0(uint64_t, nr_sets * xeon_config.ways);
     ram_base = (uintptr_t)memory_region_get_ram_ptr(ram);
     ram_lines = memory_region_size(ram) >> XEON_LINE_BITS;
+    xeon_line_mask = pow2ceil(ram_lines) - 1;
+}
+
+void xeon_cache_attach(CPUX86State *env)
+{
+    env->xeon_lines = xeon_core(env)->states = g_malloc0(xeon_line_mask + 1);
+}
+
+/* Indexed by host address, which is what translated code has to hand. */
+static uint8_t *state_of(const XeonCore *core, uint32_t tag)
+{
+    return &core->states[((ram_base >> XEON_LINE_BITS) + tag - 1) &
+                         xeon_line_mask];
 }
 
 static void evict(size_t slot)
 {
     for (uint32_t cores = sharers[slot]; cores; cores &= cores - 1) {
-        uint32_t *set =
-            xeon_cores[ctz32(cores)].lines[tags[slot] % XEON_PRIVATE_SETS];
+        XeonCore *core = &xeon_cores[ctz32(cores)];
+        uint32_t *set = core->lines[tags[slot] % XEON_PRIVATE_SETS];
 
+        if (*state_of(core, tags[slot]) == LINE_ABSENT) {
+            continue;
+        }
+        *state_of(core, tags[slot]) = LINE_ABSENT;
         for (unsigned way = 0; way < XEON_PRIVATE_WAYS; way++) {
             set[way] = set[way] == tags[slot] ? 0 : set[way];
         }
@@ -108,36 +133,40 @@ static void shared_access(CPUX86State *env, XeonCore *core, uint32_t tag)
     last_use[slot] = ++use_clock;
 }
 
-static void __attribute__((noinline))
-private_access(CPUX86State *env, uint32_t *set, uint32_t tag)
+/* Second chance: the hand passes over a line that was used since it last came. */
+static void private_fill(XeonCore *core, uint32_t tag)
 {
-    uint32_t moving = tag;
+    uint32_t *set = core->lines[tag % XEON_PRIVATE_SETS];
+    uint8_t *hand = &core->hands[tag % XEON_PRIVATE_SETS];
 
-    /* Shift lines back until we meet the old place of this one. */
-    for (unsigned way = 0; way < XEON_PRIVATE_WAYS; way++) {
-        uint32_t old = set[way];
+    for (;;) {
+        uint32_t *slot = &set[(*hand)++ % XEON_PRIVATE_WAYS];
 
-        set[way] = moving;
-        if (old == tag) {
-            return;
+        if (*slot && *state_of(core, *slot) == LINE_USED) {
+            *state_of(core, *slot) = LINE_HELD;
+            continue;
         }
-        moving = old;
+        if (*slot) {
+            *state_of(core, *slot) = LINE_ABSENT;
+        }
+        *slot = tag;
+        return;
     }
-    shared_access(env, xeon_core(env), tag);
 }
 
-/* Runs after each load and store, which has left its page in the soft TLB. */
-void helper_xeon_access(CPUX86State *env, uint64_t addr, uint32_t mmu_idx)
+/* Runs after a load or store of host address @host, whose line is in @state. */
+void helper_xeon_access(uint32_t state, CPUX86State *env, uint64_t host)
 {
-    const CPUTLBDescFast *tlb = &env_cpu(env)->neg.tlb.f[mmu_idx];
-    uintptr_t at = (addr >> (TARGET_PAGE_BITS - CPU_TLB_ENTRY_BITS)) & tlb->mask;
-    const CPUTLBEntry *entry = (void *)tlb->table + at;
-    uintptr_t line = (addr + entry->addend - ram_base) >> XEON_LINE_BITS;
-    uint32_t tag = line + 1;
-    uint32_t *set = xeon_core(env)->lines[tag % XEON_PRIVATE_SETS];
+    uintptr_t line = (host - ram_base) >> XEON_LINE_BITS;
+    XeonCore *core = xeon_core(env);
 
     /* Devices and ROM fall outside RAM, and are not cached. */
-    if (set[0] != tag && line < ram_lines) {
-        private_access(env, set, tag);
+    if (line >= ram_lines) {
+        return;
     }
+    if (state == LINE_ABSENT) {
+        shared_access(env, core, line + 1);
+        private_fill(core, line + 1);
+    }
+    *state_of(core, line + 1) = LINE_USED;
 }

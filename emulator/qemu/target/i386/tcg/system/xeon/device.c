@@ -96,8 +96,10 @@ static const char *objection(const XeonConfig *config, MachineState *machine)
         return "hit-ns and miss-ns must be below 10000";
     }
     if (machine->smp.max_cpus > XEON_MAX_CORES || machine->smp.sockets != 1 ||
-        machine->smp.threads != 1) {
-        return "the model is one socket of at most 32 cores, without SMT";
+        machine->smp.threads != 1 ||
+        machine->smp.cpus != machine->smp.max_cpus) {
+        return "the model is one socket of at most 32 cores, without SMT or "
+               "CPU hotplug";
     }
     if (!machine->ram || !memory_region_is_ram(machine->ram) ||
         machine->ram_size > 128 * GiB) {
@@ -114,6 +116,7 @@ static void xeon_realize(DeviceState *dev, Error **errp)
     const XeonConfig *config = &XEON_MODEL(dev)->config;
     MachineState *machine = MACHINE(qdev_get_machine());
     const char *why = objection(config, machine);
+    CPUState *cpu;
 
     if (why) {
         error_setg(errp, "%s", why);
@@ -125,6 +128,9 @@ static void xeon_realize(DeviceState *dev, Error **errp)
     }
     xeon_config = *config;
     xeon_cache_init(machine->ram);
+    CPU_FOREACH(cpu) {
+        xeon_cache_attach(cpu_env(cpu));
+    }
     qemu_register_reset(xeon_reset, NULL);
     xeon_enabled = true;
 }

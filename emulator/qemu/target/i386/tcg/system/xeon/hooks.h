@@ -10,6 +10,11 @@
 extern bool xeon_enabled;
 #endif
 
+#define XEON_LINE_BITS 6
+
+/* Turns a host address's line number into an index of env->xeon_lines. */
+extern uintptr_t xeon_line_mask;
+
 typedef enum XeonAccess {
     XEON_NOT_MINE,
     XEON_DONE,

@@ -12,7 +12,6 @@
 #define XEON_MAX_CORES      32
 #define XEON_MAX_WAYS       32
 #define XEON_MAX_CLASSES    128
-#define XEON_LINE_BITS      6
 
 /* One page a way, so that hits do not depend on where pages are placed. */
 #define XEON_PRIVATE_SETS   64
@@ -54,8 +53,9 @@ typedef struct XeonPmu {
 } XeonPmu;
 
 typedef struct XeonCore {
-    /* Tags, most recently used first. */
     uint32_t lines[XEON_PRIVATE_SETS][XEON_PRIVATE_WAYS];
+    uint8_t hands[XEON_PRIVATE_SETS];
+    uint8_t *states;
     uint32_t clos;
     uint64_t references;
     uint64_t misses;
@@ -75,6 +75,7 @@ static inline XeonCore *xeon_core(CPUX86State *env)
 void xeon_stall(CPUX86State *env, unsigned ns);
 
 void xeon_cache_init(MemoryRegion *ram);
+void xeon_cache_attach(CPUX86State *env);
 void xeon_cache_reset(void);
 
 void xeon_cat_reset(void);

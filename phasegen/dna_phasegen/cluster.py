@@ -1,0 +1,57 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Grouping windows that behave alike: section IV-C of the paper."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import calinski_harabasz_score, davies_bouldin_score
+from sklearn.mixture import GaussianMixture
+from sklearn.preprocessing import StandardScaler
+
+from dna_profiler.profile import Windows
+
+MAX_K = 30
+WINDOWS_PER_CLUSTER = 5
+
+Labels = NDArray[np.int64]
+
+
+def candidate_ks(windows: int) -> range:
+    return range(2, min(MAX_K, windows // WINDOWS_PER_CLUSTER) + 1)
+
+
+def best_by_rank(davies_bouldin: Sequence[float], calinski_harabasz: Sequence[float]) -> int:
+    """The position with the best sum of the two ranks, and on a tie the last."""
+    ranks = [
+        sum(other < low for other in davies_bouldin)
+        + sum(other > high for other in calinski_harabasz)
+        for low, high in zip(davies_bouldin, calinski_harabasz, strict=True)
+    ]
+    return min(reversed(range(len(ranks))), key=ranks.__getitem__)
+
+
+def label_windows(windows: Windows, seed: int) -> Labels:
+    # Rates, since a run's first and last windows are short.
+    features = StandardScaler().fit_transform(windows[:, 1:] / np.maximum(windows[:, :1], 1))
+    distinct = len(np.unique(features, axis=0))
+
+    clusterings = []
+    with warnings.catch_warnings():
+        # One that has not settled is still a candidate, and the indices judge it.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        for k in candidate_ks(len(windows)):
+            if k <= distinct:
+                labels = GaussianMixture(k, random_state=seed).fit_predict(features)
+                if len(np.unique(labels)) > 1:
+                    clusterings.append(labels)
+    if not clusterings:
+        return np.zeros(len(windows), dtype=np.int64)
+
+    best = best_by_rank(
+        [davies_bouldin_score(features, labels) for labels in clusterings],
+        [calinski_harabasz_score(features, labels) for labels in clusterings],
+    )
+    return np.asarray(clusterings[best], dtype=np.int64)

@@ -1,0 +1,152 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Phase tables and their file format, which docs/tables.md describes."""
+
+import itertools
+import json
+import struct
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dna_allocator import native
+from dna_common.errors import DnaError
+from dna_common.files import write_whole
+from dna_workloads.program import check_name
+
+VERSION = 1
+_PREFIX = struct.Struct("<8sII")
+_HEADER = struct.Struct("<IHHIIII32s48s")
+_CELL = struct.Struct("<QQII")
+_PHASE = struct.Struct("<QQ")
+_MEASURED = 1
+
+Config = tuple[int, int]
+"""Ways and bandwidth partitions."""
+
+
+class Phase(NamedTuple):
+    last: int
+    """Its last instruction. It begins after the last of the phase before."""
+    rate: int
+    """Instructions a second."""
+
+
+def spans(phases: Sequence[Phase]) -> Iterator[tuple[int, int, int]]:
+    """Each phase's first and last instruction, counting from 1, and its rate."""
+    first = 1
+    for phase in phases:
+        yield first, phase.last, phase.rate
+        first = phase.last + 1
+
+
+def run_time_ns(phases: Sequence[Phase]) -> int:
+    return max(
+        1, round(sum((last - first + 1) * 1e9 / rate for first, last, rate in spans(phases)))
+    )
+
+
+@dataclass(frozen=True)
+class Cell:
+    phases: tuple[Phase, ...]
+    mean_ns: int
+    worst_ns: int
+    measured: bool = True
+
+
+@dataclass(frozen=True)
+class Platform:
+    cpu: str = ""
+    """Empty if the origin is unknown."""
+    way_kib: int = 0
+    unit_mbps: int = 0
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    cells: dict[Config, Cell]
+    platform: Platform = Platform()
+    notes: dict[str, Any] = field(default_factory=dict)
+    """Where it came from and how to run its program. Xen ignores this."""
+
+    @property
+    def grid(self) -> Config:
+        return max(self.cells)
+
+    @property
+    def phase_count(self) -> int:
+        return sum(len(cell.phases) for cell in self.cells.values())
+
+
+def configs(ways: int, bandwidth: int) -> Iterator[Config]:
+    return itertools.product(range(1, ways + 1), range(1, bandwidth + 1))
+
+
+def to_bytes(table: Table) -> bytes:
+    cells = [table.cells[config] for config in configs(*table.grid)]
+    notes = json.dumps(table.notes, sort_keys=True).encode()
+    try:
+        body = b"".join(
+            [
+                _CELL.pack(c.mean_ns, c.worst_ns, len(c.phases), c.measured * _MEASURED)
+                for c in cells
+            ]
+            + [_PHASE.pack(*phase) for cell in cells for phase in cell.phases]
+        )
+    except struct.error as error:
+        raise DnaError("a time, rate or instruction count is too large for a table") from error
+    checked = _HEADER.pack(
+        _PREFIX.size + _HEADER.size + len(body) + len(notes),
+        *table.grid,
+        table.phase_count,
+        len(notes),
+        table.platform.way_kib,
+        table.platform.unit_mbps,
+        check_name(table.name).encode(),
+        table.platform.cpu.encode(),
+    )
+    checked += body + notes
+    return _PREFIX.pack(b"DNATABLE", VERSION, zlib.crc32(checked)) + checked
+
+
+def from_bytes(data: bytes) -> Table:
+    native.LoadedTable(data)  # Xen's own validator is the only one.
+    _, ways, bandwidth, count, _, way_kib, unit, name, cpu = _HEADER.unpack_from(data, _PREFIX.size)
+    cells_at = _PREFIX.size + _HEADER.size
+    phases_at = cells_at + ways * bandwidth * _CELL.size
+    notes_at = phases_at + count * _PHASE.size
+
+    phases = itertools.starmap(Phase, _PHASE.iter_unpack(data[phases_at:notes_at]))
+    cells = {
+        config: Cell(tuple(itertools.islice(phases, length)), mean, worst, bool(flags & _MEASURED))
+        for config, (mean, worst, length, flags) in zip(
+            configs(ways, bandwidth), _CELL.iter_unpack(data[cells_at:phases_at]), strict=True
+        )
+    }
+    try:
+        notes = dict(json.loads(data[notes_at:] or "{}"))
+    except (ValueError, TypeError) as error:
+        raise DnaError("the table's notes are not a JSON object") from error
+    name, cpu = (text.partition(b"\0")[0].decode() for text in (name, cpu))
+    return Table(name, cells, Platform(cpu, way_kib, unit), notes)
+
+
+def read_table(path: Path) -> Table:
+    with path.open("rb") as file:
+        data = file.read(native.MAX_FILE_SIZE + 1)
+    try:
+        return from_bytes(data)
+    except DnaError as error:
+        raise DnaError(f"{path}: {error}") from error
+
+
+def write_table(table: Table, path: Path) -> None:
+    """Write only what Xen would accept."""
+    try:
+        data = to_bytes(table)
+        native.LoadedTable(data)
+    except DnaError as error:
+        raise DnaError(f"{path} was not written: {error}") from error
+    write_whole(path, data)

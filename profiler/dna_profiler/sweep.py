@@ -1,0 +1,119 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Running one program, alone and from a cold cache, at each configuration."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from dna_common.errors import DnaError
+from dna_common.progress import rough_time, say
+from dna_emulator.build import Build
+from dna_profiler.profile import MANIFEST, Run, Windows, write_run
+from dna_targets import emulated
+from dna_targets.xen import Record, Xen
+from dna_workloads.program import Program
+
+GUEST = "profiled"
+TYPICAL_RUN_S = 1.2
+
+
+@dataclass(frozen=True)
+class Sweep:
+    program: Program
+    ways: Sequence[int] = range(1, 21)
+    bandwidth: Sequence[int] = range(1, 21)
+    runs: int = 1
+    interval_us: int = 5000
+    timeout_s: float = 10
+    """The longest that the program may take with the whole machine, in the target's time."""
+
+    def about(self) -> Record:
+        return {
+            "name": self.program.name,
+            "program": self.program.recipe,
+            "digest": self.program.digest(),
+            "target": emulated.TARGET,
+            "interval_us": self.interval_us,
+        }
+
+
+def windows_of(samples: Sequence[Record]) -> Windows:
+    """Xen's samples are running totals."""
+    fields = ("execution_ns", "instructions", "references", "misses")
+    totals = np.array([[sample[field] for field in fields] for sample in samples], dtype=np.int64)
+    windows = np.diff(totals, axis=0, prepend=0)
+    return windows[windows[:, 0] > 0]
+
+
+def measure(xen: Xen, run: Run, interval_us: int) -> Windows:
+    xen.xl("dna-policy", "static", f"1={run.ways},{run.bandwidth}")
+    xen.xl("dna-release", "--jobs=1", "--cold", "--wait", f"--sample={interval_us}", "--delay=25ms")
+    samples = xen.query("samples")
+    xen.check_jobs(samples, GUEST)
+    return windows_of(samples)
+
+
+def _set_up(xen: Xen, sweep: Sweep, platform: Record) -> None:
+    if max(sweep.ways) > platform["ways"] or max(sweep.bandwidth) > platform["bandwidth"]:
+        raise DnaError(
+            f"the target has {platform['ways']} ways "
+            f"and {platform['bandwidth']} bandwidth partitions, and the sweep asks for more"
+        )
+    # As in the paper, the guest's own services have a core to themselves.
+    xen.start_guest(GUEST, 2, [sweep.program])
+    xen.xl("vcpu-pin", GUEST, 0, 2)
+    xen.xl("dna-bind", "--program", sweep.program.name, "--period=1000s", "--cpu=1", GUEST, 1)
+
+    def too_long() -> None:
+        raise DnaError(
+            f"{sweep.program.name} had not ended after {sweep.timeout_s:g} s of the target's time. "
+            "A task must end by itself; if this one does, raise --timeout"
+        )
+
+    # A guest's first run does extra work, such as filling the kernel's own caches.
+    xen.xl("dna-policy", "none")
+    xen.xl("dna-release", "--jobs=1", "--sample=0")
+    xen.wait(round(sweep.timeout_s * 1000) + 100, too_long)
+    xen.check_jobs(xen.query("jobs"), GUEST)
+
+
+def run_sweep(sweep: Sweep, folder: Path, build: Build, workers: int | None = None) -> None:
+    """Measure whatever the folder still lacks."""
+    about = sweep.about()
+    MANIFEST.check(folder, about)
+    wanted = [Run(w, b, n) for n in range(sweep.runs) for w in sweep.ways for b in sweep.bandwidth]
+    todo = [run for run in wanted if not run.path(folder).exists()]
+    if len(todo) < len(wanted):
+        say(f"{len(wanted) - len(todo)} of {len(wanted)} runs are already in {folder}")
+    if not todo:
+        return
+
+    folder.mkdir(parents=True, exist_ok=True)
+    machines = workers or emulated.default_workers(len(todo) * TYPICAL_RUN_S)
+    estimate = rough_time(emulated.BOOT_S + len(todo) * TYPICAL_RUN_S / machines)
+    say(f"{len(todo)} runs on the emulator: about {estimate} if the program takes 100 ms")
+    first = threading.Lock()
+
+    def prepare(xen: Xen) -> Callable[[Run], None]:
+        platform = xen.platform()
+        MANIFEST.check(folder, about | {"platform": platform})
+        _set_up(xen, sweep, platform)
+        MANIFEST.write(folder, about | {"platform": platform})
+
+        def do(run: Run) -> None:
+            start = time.monotonic()
+            windows = measure(xen, run, sweep.interval_us)
+            write_run(folder, run, windows)
+            if first.acquire(blocking=False):
+                total = rough_time((time.monotonic() - start) * len(todo) / machines)
+                say(f"The first run took {windows[:, 0].sum() / 1e6:.0f} ms: about {total} in all")
+
+        return do
+
+    # Generous configurations first: they are typical, so the estimates hold.
+    todo.sort(key=lambda run: (run.number, -run.ways, -run.bandwidth))
+    emulated.spread(build, 2, machines, prepare, todo, f"Profiling {sweep.program.name}")

@@ -1,0 +1,58 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The file that says what a folder of measurements holds, so that work can resume there."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dna_common.errors import DnaError
+from dna_common.files import read_text, write_whole
+
+
+@dataclass(frozen=True)
+class Manifest:
+    kind: str
+    version: int
+    keys: tuple[str, ...]
+
+    def path(self, folder: Path) -> Path:
+        return folder / f"{self.kind}.json"
+
+    def read(self, folder: Path) -> dict[str, Any]:
+        path = self.path(folder)
+        if not path.is_file():
+            raise DnaError(f"{folder} holds no {self.kind}: there is no {path.name} in it")
+        try:
+            content = json.loads(read_text(path))
+        except json.JSONDecodeError as error:
+            raise DnaError(f"{path} is damaged: {error}") from error
+        if not isinstance(content, dict) or content.get("format") != f"dna-{self.kind}":
+            raise DnaError(f"{path} was not written by dna")
+        if content.get("version") != self.version:
+            raise DnaError(
+                f"{path} has format version {content.get('version')}, "
+                f"and this dna reads version {self.version}"
+            )
+        if missing := [key for key in self.keys if key not in content]:
+            raise DnaError(f"{path} is damaged: it lacks {', '.join(missing)}")
+        return content
+
+    def check(self, folder: Path, content: dict[str, Any]) -> None:
+        """Refuse to add to a folder whose measurements were made in another way."""
+        if self.path(folder).exists():
+            stored = self.read(folder)
+            if changed := [key for key in content if stored.get(key) != content[key]]:
+                raise DnaError(
+                    f"{folder} already holds measurements that differ in {', '.join(changed)}. "
+                    "Choose another folder, or remove that one"
+                )
+        elif (folder / "runs").exists():
+            raise DnaError(f"{folder} has a runs folder but no {self.kind}.json: choose another")
+        elif folder.exists() and not folder.is_dir():
+            raise DnaError(f"{folder} is a file, and the output must be a folder")
+
+    def write(self, folder: Path, content: dict[str, Any]) -> None:
+        self.check(folder, content)
+        whole = {"format": f"dna-{self.kind}", "version": self.version, **content}
+        write_whole(self.path(folder), (json.dumps(whole, indent=2) + "\n").encode())

@@ -1,0 +1,110 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""`dna allocate`: one decision by the hypervisor's allocator, explained."""
+
+import itertools
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+
+from dna_allocator import native
+from dna_common.errors import DnaError
+from dna_phasegen.table import Table, read_table, to_bytes
+from dna_scripts.report import columns
+
+_NUMBER = r"\d{1,20}(?:\.\d*)?(?:[eE]\+?\d{1,2})?"
+
+
+@dataclass(frozen=True)
+class Core:
+    table: Table
+    done: int
+    job: native.Job
+
+
+def parse_core(text: str) -> Core | None:
+    if text.lower() in ("idle", "-"):
+        return None
+    found = re.fullmatch(rf"(.+)@({_NUMBER})(?::(-?{_NUMBER}))?", text, re.ASCII)
+    if not found:
+        raise DnaError(
+            f"cannot read {text!r}: expected TABLE.dna@INSTRUCTION, "
+            "TABLE.dna@INSTRUCTION:SLACK_MS or idle"
+        )
+    table, done = read_table(Path(found[1])), int(Decimal(found[2]))
+    slack = int(Decimal(found[3]) * 1_000_000) if found[3] else native.NO_DEADLINE
+    slack = max(-native.NO_DEADLINE, min(slack, native.NO_DEADLINE))
+    return Core(table, done, native.Job(native.LoadedTable(to_bytes(table)), done, slack))
+
+
+@dataclass(frozen=True)
+class Allocation:
+    policy: str
+    cores: Sequence[Core | None]
+    limits: native.Limits
+    decision: native.Decision
+    masks: list[int]
+
+
+def _load(number: int, core: Core, limits: native.Limits) -> native.Load:
+    """A planned policy needs a period. Without a slack, the task just fills its core."""
+    period = core.job.slack_ns
+    if period == native.NO_DEADLINE:
+        core.job.table.require(limits.ways, limits.bandwidth)
+        period = max(1000, core.table.cells[limits.ways, limits.bandwidth].worst_ns)
+    return native.Load(core.job.table, period, number)
+
+
+def allocate(
+    policy: str, cores: Sequence[Core | None], limits: native.Limits, cache_ways: int
+) -> Allocation:
+    planned = native.is_planned(policy)
+    loads = [_load(n, core, limits) for n, core in enumerate(cores) if core and planned]
+    decision = native.decide(policy, limits, [core.job if core else None for core in cores], loads)
+    own = native.lay_out([share.ways for share in decision.shares], cache_ways)
+    masks = [mask or native.background_mask(cache_ways) for mask in own]
+    return Allocation(policy, cores, limits, decision, masks)
+
+
+def as_json(allocation: Allocation) -> str:
+    pairs = zip(allocation.decision.shares, allocation.masks, strict=True)
+    return json.dumps({"cores": [share._asdict() | {"mask": hex(mask)} for share, mask in pairs]})
+
+
+def _steps(grants: Sequence[native.Grant]) -> list[str]:
+    lines = []
+    for (core, urgent), group in itertools.groupby(grants, lambda g: (g.core, g.urgent)):
+        kinds = [grant.way for grant in group]
+        why = "it would miss its deadline" if urgent else "its rate gains most"
+        lines.append(f"  core {core}: +{sum(kinds)} ways, +{kinds.count(False)} bandwidth ({why})")
+    return lines
+
+
+def explain(allocation: Allocation) -> str:
+    limits = allocation.limits
+    rows: list[list[object]] = [
+        ["core", "table", "instruction", "ways", "bandwidth", "mask"],
+    ]
+    rows[0] += ["Minstr/s least", "now", "with all", "left ms", "slack ms"]
+    for number, core in enumerate(allocation.cores):
+        share, mask = allocation.decision.shares[number], hex(allocation.masks[number])
+        if core is None:
+            rows.append([number, "idle", "-", *share, mask, *"-----"])
+            continue
+        job = core.job
+        points = ((limits.min_ways, limits.min_bandwidth), share, (limits.ways, limits.bandwidth))
+        slack = "-" if job.slack_ns == native.NO_DEADLINE else f"{job.slack_ns / 1e6:.2f}"
+        rates = (f"{job.rate(*point) / 1e6:.1f}" for point in points)
+        left = f"{job.time_left(*share) / 1e6:.2f}"
+        rows.append([number, core.table.name, core.done, *share, mask, *rates, left, slack])
+
+    lines = [
+        f"{allocation.policy} shares {limits.ways} ways and {limits.bandwidth} bandwidth "
+        f"partitions. Each busy core starts with {limits.min_ways} and {limits.min_bandwidth}.",
+        *_steps(allocation.decision.grants),
+    ]
+    if native.is_planned(allocation.policy):
+        lines.append("  The rest goes where utilisation falls most. Slacks are taken as periods.")
+    return "\n".join([*lines, "", columns(rows)])

@@ -1,0 +1,249 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The dna command. Each subcommand imports what it needs, since scikit-learn is slow to load."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dna_allocator import native
+from dna_common.errors import DnaError
+from dna_common.progress import say
+
+SOURCE = click.Path(exists=True, path_type=Path)
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+GRID_SIZE = click.IntRange(1, native.MAX_WAYS)
+
+to_folder = click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder to fill. Work already there is kept and resumed.",
+)
+to_table = click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The table to write.",
+)
+on_target = click.option(
+    "--target",
+    type=click.Choice(["emulator"]),
+    default="emulator",
+    expose_value=False,
+    help="Where to run.",
+)
+with_workers = click.option(
+    "--workers", type=click.IntRange(1, 256), help="How many of this machine's cores to use."
+)
+
+
+def note(message: str) -> None:
+    say(f"note: {message}")
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except DnaError as error:
+            raise click.ClickException(str(error)) from error
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            about = f"{error.filename}: " if error.filename else ""
+            raise click.ClickException(f"{about}{error.strerror}") from error
+
+
+def parse_range(_ctx: click.Context, _option: click.Parameter, text: str) -> list[int]:
+    values: set[int] = set()
+    for part in text.split(","):
+        found = re.fullmatch(r"\s*(\d{1,2})(?:-(\d{1,2}))?\s*", part)
+        low, high = (int(found[1]), int(found[2] or found[1])) if found else (0, 0)
+        if not 1 <= low <= high <= 20:
+            raise click.BadParameter(f"{part!r} is not a number or rising range within 1-20")
+        values.update(range(low, high + 1))
+    return sorted(values)
+
+
+@click.group(
+    cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
+)
+@click.version_option(package_name="xen-dna")
+def main() -> None:
+    """Profile programs, find their phases, and compare cache and bandwidth policies in Xen."""
+
+
+@main.command()
+@click.argument("program")
+@on_target
+@click.option("--ways", default="1-20", callback=parse_range, help="Such as 1-20 or 3,5,10-12.")
+@click.option("--bandwidth", default="1-20", callback=parse_range, help="Partitions, likewise.")
+@click.option("--runs", default=1, type=click.IntRange(1, 1000), help="For each configuration.")
+@click.option("--interval", default=5.0, type=click.FloatRange(0.1, 1000), help="Window, in ms.")
+@click.option(
+    "--file", "files", multiple=True, type=SOURCE, help="Another file or folder it needs."
+)
+@click.option("--name", help="For the table. The default is the program's.")
+@click.option(
+    "--timeout",
+    default=10.0,
+    type=click.FloatRange(0.1, 100),
+    help="Seconds of the target's time for a first, unrestricted run.",
+)
+@with_workers
+@to_folder
+def profile(
+    program: str,
+    ways: list[int],
+    bandwidth: list[int],
+    runs: int,
+    interval: float,
+    files: tuple[Path, ...],
+    name: str | None,
+    timeout: float,
+    workers: int | None,
+    output: Path,
+) -> None:
+    """Measure PROGRAM from a cold cache at each configuration.
+
+    PROGRAM is controller, stream-filter, cache-bench, cache-bomb, xz, sort or sqlite3, or a
+    command in quotes, such as "gzip -9 -c data.txt". The files that a command names are
+    copied into the guest with it.
+    """
+    from dna_emulator.build import find_build
+    from dna_profiler.sweep import Sweep, run_sweep
+    from dna_workloads.catalogue import resolve
+
+    build = find_build()
+    chosen = resolve(program, build.programs, files, name)
+    sweep = Sweep(chosen, ways, bandwidth, runs, round(interval * 1000), timeout)
+    run_sweep(sweep, output, build, workers)
+    say(f"The profile is complete. Next: dna phases {output} -o {chosen.name}.dna")
+
+
+@main.command()
+@click.argument("profile_dir", type=FOLDER)
+@click.option("--seed", default=0, type=click.IntRange(0, 2**32 - 1), help="For the clustering.")
+@with_workers
+@to_table
+def phases(profile_dir: Path, seed: int, workers: int | None, output: Path) -> None:
+    """Cluster a profile's windows into a phase table."""
+    from dna_phasegen.phases import table_from_profile
+    from dna_phasegen.table import write_table
+
+    table = table_from_profile(profile_dir, note, seed, workers)
+    write_table(table, output)
+    say(f"Wrote {output}: {table.phase_count} phases in {len(table.cells)} configurations")
+
+
+@main.command("import")
+@click.argument("source", metavar="DIR_OR_CSV", type=SOURCE)
+@click.option("--name", help="For the table. The default is that of the folder or file.")
+@click.option(
+    "--rate-unit",
+    type=click.Choice(["s", "ms"]),
+    help="Rates are instructions per this. The default is s for CSV; a folder's is inferred.",
+)
+@to_table
+def import_(source: Path, name: str | None, rate_unit: str | None, output: Path) -> None:
+    """Make a table from the DNA authors' phase folders, or from CSV as `show --csv` prints."""
+    from dna_phasegen.importing import import_table
+    from dna_phasegen.table import write_table
+
+    if output.exists() and output.samefile(source):
+        raise DnaError(f"{output} is the input: choose another name for the table")
+    table = import_table(source, note, name, rate_unit)
+    write_table(table, output)
+    say(f"Wrote {output}: {table.phase_count} phases in {len(table.cells)} configurations")
+
+
+@main.command()
+@click.argument("table", type=FILE)
+@click.option("--csv", is_flag=True, help="Every phase: ways,bandwidth,first,last,rate.")
+@click.option("--wcet", is_flag=True, help="Every worst time: ways,bandwidth,ms.")
+def show(table: Path, csv: bool, wcet: bool) -> None:
+    """Summarise a table, or print it."""
+    from dna_phasegen.table import read_table
+    from dna_scripts.show import describe, phases_csv, wcet_csv
+
+    if csv and wcet:
+        raise click.UsageError("choose either --csv or --wcet")
+    render = phases_csv if csv else wcet_csv if wcet else describe
+    click.echo(render(read_table(table)), nl=False)
+
+
+@main.command()
+@click.argument("cores", metavar="TABLE.dna@INSTRUCTION[:SLACK_MS]...", nargs=-1, required=True)
+@click.option("--policy", required=True, type=click.Choice(native.policies(), case_sensitive=False))
+@click.option("--json", is_flag=True, help="Print each core's ways, bandwidth and mask as JSON.")
+@click.option("--ways", type=GRID_SIZE, help="In the cache. The default is the tables' grid.")
+@click.option("--bandwidth", type=GRID_SIZE, help="Partitions in all, likewise.")
+@click.option("--min-ways", default=3, type=GRID_SIZE, help="For each busy core.")
+@click.option("--min-bandwidth", default=1, type=GRID_SIZE, help="For each busy core.")
+@click.option("--exclusive", is_flag=True, help="Keep the top two ways for dom0.")
+def allocate(
+    cores: tuple[str, ...],
+    policy: str,
+    json: bool,
+    ways: int | None,
+    bandwidth: int | None,
+    min_ways: int,
+    min_bandwidth: int,
+    exclusive: bool,
+) -> None:
+    """Make one decision, as Xen would, and explain it.
+
+    Give one argument for each core, or `idle`. INSTRUCTION is how many the job has retired.
+    SLACK_MS is the time to its deadline; vc2m takes it as the task's period.
+    """
+    from dna_scripts import allocate as one
+
+    parsed = [one.parse_core(core) for core in cores]
+    grids = [core.table.grid for core in parsed if core] or [(20, 20)]
+    ways = ways or min(grid[0] for grid in grids)
+    bandwidth = bandwidth or min(grid[1] for grid in grids)
+    limits = native.Limits(max(0, ways - 2 * exclusive), bandwidth, min_ways, min_bandwidth)
+    allocation = one.allocate(policy, parsed, limits, ways)
+    click.echo(one.as_json(allocation) if json else one.explain(allocation))
+
+
+@main.command()
+@click.argument("experiment", metavar="EXPERIMENT.toml", type=FILE)
+@on_target
+@click.option("--timeline", is_flag=True, help="Log and draw the first task set's decisions.")
+@with_workers
+@to_folder
+def run(experiment: Path, timeline: bool, workers: int | None, output: Path) -> None:
+    """Run an experiment's task sets under each policy, and write jobs.csv."""
+    from dna_emulator.build import find_build
+    from dna_scripts.batch import run_experiment
+    from dna_scripts.report import report
+
+    click.echo(report(output, run_experiment(experiment, output, find_build, timeline, workers)))
+    click.echo(f"Every job: {output / 'jobs.csv'}")
+
+
+@main.command("report")
+@click.argument("folder", metavar="DIR", type=FOLDER)
+def report_(folder: Path) -> None:
+    """Print the misses and latencies of the runs that have finished."""
+    from dna_scripts.report import report
+    from dna_scripts.results import read_results
+
+    click.echo(report(folder, read_results(folder)))
+
+
+@main.command()
+@click.argument("files", nargs=-1, type=FILE)
+@click.option("--vcpus", default=9, type=click.IntRange(1, 64), help="Of the guest.")
+def shell(files: tuple[Path, ...], vcpus: int) -> None:
+    """Open a shell in the emulator's dom0, with FILES copied in and a guest ready."""
+    from dna_emulator.build import find_build
+    from dna_scripts.shell import open_shell
+
+    open_shell(find_build(), files, vcpus)

@@ -1,0 +1,85 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Running one task set under one policy on a Xen host, with xl."""
+
+from collections.abc import Sequence
+
+from dna_common.errors import DnaError
+from dna_scripts.results import Outcome
+from dna_scripts.tasksets import Task
+from dna_targets.xen import Record, Xen
+
+GUEST = "tasks"
+DRAIN_EVERY_MS = 500
+STALL_MS = 30_000
+
+
+class Driver:
+    """Task n is vCPU n + 1 of the guest, and core n is CPU n + 1."""
+
+    def __init__(self, xen: Xen) -> None:
+        self.xen = xen
+        self._tasks: Sequence[Task] = ()
+
+    def bind(self, tasks: Sequence[Task]) -> None:
+        if tasks == self._tasks:
+            return
+        self.xen.xl("dna-policy", "none")
+        self.xen.xl("dna-unbind", GUEST, "all")
+        for vcpu, task in enumerate(tasks, 1):
+            options = ("-t", task.program, "-p", task.period_us, "-c", task.core + 1)
+            self.xen.xl("dna-bind", *options, GUEST, vcpu)
+        self._tasks = tasks
+        # A vCPU's first job does extra work, which would count against the first policy.
+        self._release("--jobs=1", decisions=False)
+
+    def _release(self, limit: str, decisions: bool) -> dict[str, list[Record]]:
+        logs: dict[str, list[Record]] = {"jobs": [], "decisions": []}
+        patience = STALL_MS + max(task.period_us for task in self._tasks) // 1000
+        quiet_ms = 0
+
+        def drain() -> None:
+            nonlocal quiet_ms
+            jobs = self.xen.query("jobs", "--first", len(logs["jobs"]))
+            self.xen.check_jobs(jobs, GUEST)
+            logs["jobs"] += jobs
+            if decisions:
+                logs["decisions"] += self.xen.query("decisions", "--first", len(logs["decisions"]))
+            quiet_ms = 0 if jobs else quiet_ms + DRAIN_EVERY_MS
+            if quiet_ms > patience:
+                console = self.xen.guest_console(GUEST)[-2000:]
+                raise DnaError(f"no job has ended for {quiet_ms} ms. The guest said:\n{console}")
+
+        options = ["--log-decisions"] if decisions else []
+        self.xen.xl("dna-release", limit, "--cold", "--sample=0", *options)
+        self.xen.wait(DRAIN_EVERY_MS, drain)
+        drain()
+        return logs
+
+    def run(self, policy: str, duration_s: float, decisions: bool) -> Outcome:
+        """Times in the outcome count from the first release."""
+        self.xen.xl("dna-policy", policy)
+        logs = self._release(f"--duration={duration_s:.9f}s", decisions)
+        stats, cores = self.xen.query("stats"), self.xen.query("show")
+
+        start = min(job["release_ns"] for job in logs["jobs"])
+        end = max(job["finish_ns"] for job in logs["jobs"])
+        logs["decisions"] = [d for d in logs["decisions"] if start <= d["time_ns"] <= end]
+        for record in (*logs["jobs"], *logs["decisions"]):
+            idle = record.pop("domid") is None
+            vcpu = record.pop("vcpu")
+            record["core"] = record.pop("cpu") - 1
+            for key in record.keys() & {
+                "release_ns",
+                "deadline_ns",
+                "start_ns",
+                "finish_ns",
+                "time_ns",
+            }:
+                record[key] -= start
+            if idle:
+                record |= dict.fromkeys(("task", "job", "instructions", "deadline_ns"))
+            else:
+                record |= {"task": vcpu - 1, "program": self._tasks[vcpu - 1].program}
+        logs["jobs"].sort(key=lambda job: (job["task"], job["job"]))
+        tasks = [task._asdict() for task in self._tasks]
+        return {"tasks": tasks, "stats": stats, "cores": cores, **logs}

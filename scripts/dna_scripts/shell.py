@@ -1,0 +1,44 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""`dna shell`: the emulator's dom0, ready for xl by hand."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from dna_emulator.build import Build
+from dna_emulator.machine import Machine
+from dna_phasegen.table import read_table
+from dna_targets.xen import Xen
+from dna_workloads import catalogue
+
+CORES = 4
+WELCOME = """
+This is dom0 on the emulator. Pool dna has CPUs 1 to 4, and in it the domain guest
+has vCPUs 0 to {last} and can run {programs}.
+Try:
+
+  xl dna-load controller.dna
+  xl dna-bind -t controller -p 200ms -c 1 guest 1
+  xl dna-policy dna
+  xl dna-release -d 1s -w
+  xl dna-jobs
+
+`xl help | grep dna` lists the commands, and `exit` ends the emulator.
+"""
+
+
+def open_shell(build: Build, files: Sequence[Path], vcpus: int) -> None:
+    """The files are copied to dom0. The guest gets the catalogue, and the programs of tables."""
+    programs = {n: catalogue.from_catalogue(n, build.programs) for n in catalogue.CATALOGUE}
+    for table in (read_table(path) for path in files if path.suffix == ".dna"):
+        if recipe := table.notes.get("program"):
+            programs[table.name] = catalogue.from_recipe(table.name, recipe, build.programs)
+
+    copies = {f"/root/{path.name}": path for path in files}
+    with Machine(build, files=copies, interactive=True) as machine:
+        xen = Xen(machine)
+        xen.create_pool(CORES)
+        xen.start_guest("guest", vcpus, programs.values())
+        welcome = WELCOME.format(last=vcpus - 1, programs=", ".join(programs))
+        script = 'exec <>/dev/hvc0 >&0 2>&0; echo "$0"; cd; PS1="dom0# " exec sh'
+        machine.run(["setsid", "sh", "-c", script, welcome], timeout=math.inf)

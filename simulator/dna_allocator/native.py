@@ -1,0 +1,189 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Python's view of the allocator. All decisions are made by the C code that Xen runs."""
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from typing import Any, NamedTuple
+
+from dna_allocator._native import ffi, lib
+from dna_common.errors import DnaError
+
+MAX_WAYS: int = lib.DNA_MAX_WAYS
+MAX_BANDWIDTH: int = lib.DNA_MAX_BANDWIDTH
+MAX_CORES: int = lib.DNA_MAX_CORES
+MAX_PHASES: int = lib.DNA_MAX_PHASES
+MAX_FILE_SIZE: int = lib.DNA_MAX_FILE_SIZE
+MAX_INSTRUCTIONS: int = lib.DNA_MAX_INSTRUCTIONS
+MAX_RATE: int = lib.DNA_MAX_RATE
+NO_DEADLINE = 1 << 62
+
+
+def _refuse(reason: Any) -> None:
+    if reason:
+        raise DnaError(ffi.string(reason).decode())
+
+
+@dataclass(frozen=True)
+class Limits:
+    ways: int = 20
+    bandwidth: int = 20
+    min_ways: int = 3
+    min_bandwidth: int = 1
+
+
+class Share(NamedTuple):
+    ways: int
+    bandwidth: int
+
+
+class Grant(NamedTuple):
+    core: int
+    way: bool
+    urgent: bool
+
+
+class Decision(NamedTuple):
+    shares: list[Share]
+    grants: list[Grant]
+
+
+class LoadedTable:
+    """A table file, checked and laid out exactly as Xen does it."""
+
+    def __init__(self, data: bytes) -> None:
+        size = ffi.new("size_t *")
+        _refuse(lib.dna_table_measure(data, len(data), size))
+        self.bytes: int = size[0]
+        self._memory = ffi.new("uint64_t[]", self.bytes // 8 + 1)
+        self.pointer = ffi.cast("struct dna_table *", self._memory)
+        _refuse(lib.dna_table_build(data, self.pointer))
+
+    def require(self, ways: int, bandwidth: int) -> None:
+        has = self.pointer
+        if not (1 <= ways <= has.ways and 1 <= bandwidth <= has.bandwidth):
+            raise DnaError(
+                f"a table of {has.ways} ways x {has.bandwidth} bandwidth partitions "
+                f"does not cover {ways} x {bandwidth}"
+            )
+
+    def work_left(self, limits: Limits, done: int) -> int:
+        self.require(limits.ways, limits.bandwidth)
+        wanted = ffi.new("struct dna_limits *", astuple(limits))
+        return int(lib.dna_work_left(self.pointer, wanted, done))
+
+
+class Job:
+    """One job's position in its table, and the time that it has left."""
+
+    def __init__(self, table: LoadedTable, done: int = 0, slack_ns: int = NO_DEADLINE) -> None:
+        self.table, self.slack_ns = table, slack_ns
+        self.pointer = ffi.new("struct dna_cursor *")
+        lib.dna_cursor_init(self.pointer, table.pointer)
+        self.seek(done)
+
+    def seek(self, done: int) -> None:
+        lib.dna_cursor_seek(self.pointer, min(done, MAX_INSTRUCTIONS))
+
+    def _at(self, ways: int, bandwidth: int) -> int:
+        self.table.require(ways, bandwidth)
+        return int(ways * lib.DNA_COLUMNS + bandwidth)
+
+    def rate(self, ways: int, bandwidth: int) -> int:
+        return int(self.pointer.rate[self._at(ways, bandwidth)])
+
+    def time_left(self, ways: int, bandwidth: int) -> int:
+        return int(lib.dna_cursor_time_left(self.pointer, self._at(ways, bandwidth)))
+
+    def theta(self, ways: int, bandwidth: int, dc: int, db: int) -> float:
+        """The mean gain in rate from up to dc more ways and db more bandwidth."""
+        at = self._at(ways, bandwidth)
+        if min(dc, db) < 0 or dc + db == 0:
+            raise DnaError("theta needs something left to hand out")
+        self.table.require(ways + dc, bandwidth + db)
+        lib.dna_cursor_cover(self.pointer, (ways, bandwidth), (ways + dc, bandwidth + db))
+        return int(lib.dna_cursor_gain(self.pointer, at, dc, db)) / ((dc + 1) * (db + 1) - 1)
+
+
+class Load(NamedTuple):
+    table: LoadedTable
+    period_ns: int
+    core: int
+
+
+def policies() -> list[str]:
+    """Those that work from tables."""
+    found: list[Any] = []
+    while lib.dna_policies[len(found)]:
+        found.append(lib.dna_policies[len(found)])
+    return [ffi.string(policy.name).decode() for policy in found if policy.needs_tables]
+
+
+def _policy(name: str) -> Any:
+    if name not in policies():
+        raise DnaError(f"there is no policy {name!r}: use one of {', '.join(policies())}")
+    return lib.dna_policy_find(name.encode())
+
+
+def is_planned(policy: str) -> bool:
+    """Does it fix its allocation beforehand, from the tasks' periods?"""
+    return bool(_policy(policy).plan)
+
+
+def check_limits(limits: Limits, cores: int) -> None:
+    _refuse(lib.dna_limits_check(ffi.new("struct dna_limits *", astuple(limits)), cores))
+
+
+def decide(
+    policy: str, limits: Limits, jobs: Sequence[Job | None], tasks: Sequence[Load] = ()
+) -> Decision:
+    """One decision, with a job or None for each core. A planned policy needs the tasks."""
+    chosen = _policy(policy)
+    check_limits(limits, len(jobs))
+    for user in (*filter(None, jobs), *tasks):
+        user.table.require(limits.ways, limits.bandwidth)
+    if any(task.period_ns < 1000 or not 0 <= task.core < len(jobs) for task in tasks):
+        raise DnaError("a task needs one of the cores, and a period of at least 1 us")
+
+    trace = ffi.new("struct dna_trace *")
+    cores = [(job.pointer, job.slack_ns) if job else (ffi.NULL, 0) for job in jobs]
+    state = ffi.new(
+        "struct dna_state *",
+        {"limits": astuple(limits), "nr_cores": len(jobs), "cores": cores, "trace": trace},
+    )
+    if chosen.plan:
+        loads = [(task.table.pointer, task.period_ns, task.core) for task in tasks]
+        chosen.plan(state, loads, len(loads), ffi.new("struct dna_plan_space *"))
+
+    shares = ffi.new("struct dna_share[]", len(jobs))
+    chosen.decide(state, shares)
+    return Decision(
+        [Share(share.ways, share.bandwidth) for share in shares],
+        [Grant(grant.core, grant.way, grant.urgent) for grant in trace.grants[0 : trace.nr]],
+    )
+
+
+def lay_out(ways: Sequence[int], cache_ways: int) -> list[int]:
+    """Each core's own mask, which is zero if it has no ways."""
+    masks = ffi.new("uint32_t[]", len(ways))
+    shares = [(count, 0) for count in ways]
+    if not 2 <= cache_ways <= MAX_WAYS or not lib.dna_lay_out(shares, len(ways), cache_ways, masks):
+        raise DnaError(f"{list(ways)} ways do not fit {cache_ways}, of which the top two are tied")
+    return list(masks)
+
+
+def background_mask(cache_ways: int) -> int:
+    return int(lib.dna_background_mask(cache_ways))
+
+
+def write_order(before: Sequence[int], after: Sequence[int], cache_ways: int) -> list[int]:
+    """The cores whose masks change between two allocations of ways, in a safe order."""
+    if len(before) != len(after) or len(after) > MAX_CORES:
+        raise DnaError(f"both allocations must be for the same cores, at most {MAX_CORES}")
+    order = ffi.new("uint8_t[]", len(after))
+    old, new = lay_out(before, cache_ways), lay_out(after, cache_ways)
+    return list(order[0 : lib.dna_write_order(old, new, len(after), order)])
+
+
+def virtual_deadline(deadline: int, waiting: Sequence[tuple[int, int]]) -> int:
+    """`waiting` has the deadline and remaining work of each job behind the running one."""
+    return int(lib.dna_virtual_deadline(deadline, list(waiting), len(waiting)))
