@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import calinski_harabasz_score, davies_bouldin_score
 from sklearn.mixture import GaussianMixture
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 from dna_profiler.profile import Windows
 
@@ -39,7 +40,8 @@ def label_windows(windows: Windows, seed: int) -> Labels:
     distinct = len(np.unique(features, axis=0))
 
     clusterings = []
-    with warnings.catch_warnings():
+    # On so little data threads only get in each other's way.
+    with threadpool_limits(1), warnings.catch_warnings():
         # One that has not settled is still a candidate, and the indices judge it.
         warnings.simplefilter("ignore", ConvergenceWarning)
         for k in candidate_ks(len(windows)):

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 from joblib import Parallel, delayed
-from threadpoolctl import threadpool_limits
 
 from dna_common.errors import DnaError
 from dna_common.progress import Progress
@@ -51,8 +50,7 @@ def find_phases(runs: Sequence[Windows], seed: int = 0) -> Cell:
 
 
 def _cell_from_files(paths: Sequence[Path], seed: int) -> Cell:
-    with threadpool_limits(1):
-        return find_phases([read_windows(path) for path in paths], seed)
+    return find_phases([read_windows(path) for path in paths], seed)
 
 
 def table_from_profile(

@@ -19,7 +19,7 @@
 
 #define EXIT_USAGE      2
 #define EXIT_TIMEOUT    3
-#define POLL_NS         10000000
+#define POLL_NS         20000000
 
 static int exit_code(int rc)
 {
@@ -357,33 +357,27 @@ int main_dna_policy(int argc, char **argv)
     return exit_code(rc);
 }
 
-static uint64_t monotonic_ns(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000ULL + now.tv_nsec;
-}
-
 static int wait_for_jobs(uint64_t timeout)
 {
     const struct timespec pause = { .tv_nsec = POLL_NS };
-    uint64_t start = monotonic_ns();
+    uint64_t start = 0;
 
     for (;;) {
-        libxl_dna_task *tasks;
-        int i, nr, unfinished = 0;
+        libxl_dna_info info;
+        uint32_t unfinished;
+        uint64_t now;
 
-        if (libxl_dna_list_tasks(ctx, &tasks, &nr))
+        if (libxl_dna_get_info(ctx, &info))
             return EXIT_FAILURE;
-        for (i = 0; i < nr; i++)
-            unfinished += !tasks[i].finished;
-        libxl_dna_task_list_free(tasks, nr);
+        unfinished = info.unfinished;
+        now = info.now_ns;
+        start = start ?: now;
+        libxl_dna_info_dispose(&info);
 
         if (!unfinished)
             return EXIT_SUCCESS;
-        if (monotonic_ns() - start >= timeout) {
-            fprintf(stderr, "%d tasks have jobs still to run\n", unfinished);
+        if (now - start >= timeout) {
+            fprintf(stderr, "%u tasks have jobs still to run\n", unfinished);
             return EXIT_TIMEOUT;
         }
         nanosleep(&pause, NULL);

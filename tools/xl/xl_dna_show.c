@@ -26,6 +26,8 @@ static const struct dna_field info_fields[] = {
     FIELD(classes, DNA_U32, 0),
     FIELD(shared_ways, DNA_MASK, 0),
     FIELD(policies, DNA_TEXT, 0),
+    FIELD(tasks, DNA_U32, 0),
+    FIELD(unfinished, DNA_U32, 0),
     FIELD(now_ns, DNA_U64, 0),
     { }
 }, policy_fields[] = {

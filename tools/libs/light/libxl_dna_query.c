@@ -71,6 +71,8 @@ int libxl_dna_get_info(libxl_ctx *ctx, libxl_dna_info *info)
             .way_kib = in.way_kib,
             .classes = in.classes,
             .shared_ways = in.shared_ways,
+            .tasks = in.tasks,
+            .unfinished = in.unfinished,
             .now_ns = in.now,
         };
         convert_policy(gc, &in.policy, &info->policy);

@@ -91,6 +91,7 @@ struct xen_dna_info {
     char policies[XEN_DNA_REASON_SIZE];     /* separated by spaces */
     char cpu[XEN_DNA_CPU_SIZE];
     uint32_t ways, way_kib, classes, shared_ways;
+    uint32_t tasks, unfinished;         /* those with jobs still to run */
     uint64_t now;
     struct xen_dna_policy policy;
 };

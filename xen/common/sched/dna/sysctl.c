@@ -56,6 +56,8 @@ static int copy_out(const struct xen_sysctl_dna_op *op, uint32_t *used,
 static void get_info(struct xen_dna_info *info)
 {
     const struct dna_policy *const *policy;
+    const struct dna_core *core;
+    const struct dna_task *task;
 
     *info = (struct xen_dna_info){
         .policies = "off none",
@@ -63,11 +65,16 @@ static void get_info(struct xen_dna_info *info)
         .way_kib = dna.platform.way_kib,
         .classes = dna.platform.classes,
         .shared_ways = dna.platform.shared_ways,
+        .tasks = dna.nr_tasks,
         .now = NOW(),
         .policy = dna.params,
     };
     safe_strcpy(info->unavailable, dna.platform.unavailable ?: "");
     safe_strcpy(info->cpu, dna.platform.cpu);
+
+    for_each_dna_core ( core )
+        for_each_dna_task ( task, core )
+            info->unfinished += task->jobs.completed < task->jobs.total;
 
     for ( policy = dna_policies; *policy; policy++ )
     {

@@ -23,24 +23,26 @@ enum { LINE_ABSENT, LINE_USED, LINE_HELD };
 
 uintptr_t xeon_line_mask;
 
-/* The shared cache, indexed by set * ways + way. */
-static uint32_t *tags;
-static uint32_t *sharers;   /* cores that may hold a private copy */
-static uint64_t *last_use;
+typedef struct Slot {
+    uint64_t last_use;
+    uint32_t tag;
+    uint32_t sharers;       /* cores that may hold a private copy */
+} Slot;
 
+static Slot *slots;         /* the shared cache, set by set */
+static uint8_t *way_of;     /* by tag: one more than the way, or zero */
 static uint64_t use_clock;
 static uint32_t nr_sets;
 static uintptr_t ram_base, ram_lines;
 
 void xeon_cache_init(MemoryRegion *ram)
 {
-    nr_sets = xeon_config.way_size >> XEON_LINE_BITS;
-    tags = g_new0(uint32_t, nr_sets * xeon_config.ways);
-    sharers = g_new0(uint32_t, nr_sets * xeon_config.ways);
-    last_use = g_new0(uint64_t, nr_sets * xeon_config.ways);
     ram_base = (uintptr_t)memory_region_get_ram_ptr(ram);
     ram_lines = memory_region_size(ram) >> XEON_LINE_BITS;
     xeon_line_mask = pow2ceil(ram_lines) - 1;
+    nr_sets = xeon_config.way_size >> XEON_LINE_BITS;
+    slots = g_new0(Slot, nr_sets * xeon_config.ways);
+    way_of = g_malloc0(ram_lines + 1);
 }
 
 void xeon_cache_attach(CPUX86State *env)
@@ -55,21 +57,22 @@ static uint8_t *state_of(const XeonCore *core, uint32_t tag)
                          xeon_line_mask];
 }
 
-static void evict(size_t slot)
+static void evict(Slot *slot)
 {
-    for (uint32_t cores = sharers[slot]; cores; cores &= cores - 1) {
+    for (uint32_t cores = slot->sharers; cores; cores &= cores - 1) {
         XeonCore *core = &xeon_cores[ctz32(cores)];
-        uint32_t *set = core->lines[tags[slot] % XEON_PRIVATE_SETS];
+        uint32_t *set = core->lines[slot->tag % XEON_PRIVATE_SETS];
 
-        if (*state_of(core, tags[slot]) == LINE_ABSENT) {
+        if (*state_of(core, slot->tag) == LINE_ABSENT) {
             continue;
         }
-        *state_of(core, tags[slot]) = LINE_ABSENT;
+        *state_of(core, slot->tag) = LINE_ABSENT;
         for (unsigned way = 0; way < XEON_PRIVATE_WAYS; way++) {
-            set[way] = set[way] == tags[slot] ? 0 : set[way];
+            set[way] = set[way] == slot->tag ? 0 : set[way];
         }
     }
-    tags[slot] = sharers[slot] = last_use[slot] = 0;
+    way_of[slot->tag] = 0;
+    *slot = (Slot) { };
 }
 
 /* Returns how many lines there were. */
@@ -77,8 +80,8 @@ static unsigned evict_all(void)
 {
     unsigned lines = 0;
 
-    for (size_t slot = 0; slot < nr_sets * xeon_config.ways; slot++) {
-        lines += tags[slot] != 0;
+    for (Slot *slot = slots; slot < slots + nr_sets * xeon_config.ways; slot++) {
+        lines += slot->tag != 0;
         evict(slot);
     }
     return lines;
@@ -94,43 +97,37 @@ void helper_xeon_wbinvd(CPUX86State *env)
     xeon_stall(env, evict_all() * FLUSH_NS_PER_LINE);
 }
 
-static size_t least_recently_used(size_t set, uint32_t mask)
+/* The way rides in the low bits of the minimum, which then needs no branch. */
+static unsigned least_recently_used(const Slot *set, uint32_t mask)
 {
-    size_t victim = set + ctz32(mask), end = set + 32 - clz32(mask);
-    uint64_t oldest = last_use[victim];
+    uint64_t oldest = UINT64_MAX;
 
-    for (size_t slot = victim + 1; slot < end; slot++) {
-        if (last_use[slot] < oldest) {
-            oldest = last_use[slot];
-            victim = slot;
-        }
+    for (unsigned way = ctz32(mask); way < 32 - clz32(mask); way++) {
+        oldest = MIN(oldest, set[way].last_use * XEON_MAX_WAYS + way);
     }
-    return victim;
+    return oldest % XEON_MAX_WAYS;
 }
 
 static void shared_access(CPUX86State *env, XeonCore *core, uint32_t tag)
 {
-    size_t set = (size_t)(tag & (nr_sets - 1)) * xeon_config.ways;
-    size_t slot = set, end = set + xeon_config.ways;
-
-    while (slot < end && tags[slot] != tag) {
-        slot++;
-    }
+    Slot *set = &slots[(size_t)(tag & (nr_sets - 1)) * xeon_config.ways];
+    unsigned way = way_of[tag] - 1;
 
     core->references++;
-    if (slot < end) {
+    if (way_of[tag]) {
         xeon_stall(env, xeon_config.hit_ns);
     } else {
-        slot = least_recently_used(set, xeon_cat_mask(core));
-        evict(slot);
-        tags[slot] = tag;
+        way = least_recently_used(set, xeon_cat_mask(core));
+        evict(&set[way]);
+        set[way].tag = tag;
+        way_of[tag] = way + 1;
         xeon_stall(env, xeon_config.miss_ns);
         if (++core->misses == core->pmu.miss_alarm) {
             lockstep_stop_within(env_cpu(env), xeon_config.skid_ns);
         }
     }
-    sharers[slot] |= 1u << env_cpu(env)->cpu_index;
-    last_use[slot] = ++use_clock;
+    set[way].sharers |= 1u << env_cpu(env)->cpu_index;
+    set[way].last_use = ++use_clock;
 }
 
 /* Second chance: the hand passes over a line that was used since it last came. */

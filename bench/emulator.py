@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The emulator's speed, and what Xen's throttler and decider achieve on it."""
+
+import time
+from pathlib import Path
+
+from dna_emulator.build import find_build
+from dna_emulator.machine import Machine
+from dna_scripts.driver import GUEST, Driver
+from dna_scripts.report import columns
+from dna_scripts.tasksets import Task
+from dna_targets.xen import Record, Xen
+from dna_workloads import catalogue
+
+LONG = {"controller-long": "controller 480 480 480000", "bomb-long": "cache-bomb 10240 8"}
+MIX = ("controller", "sort", "sqlite3", "xz")
+
+
+def run_alone(xen: Xen, program: str, bandwidth: int, jobs: int) -> tuple[list[Record], float]:
+    xen.xl("dna-bind", "-P", program, "-p", "1ms", "-c", 1, GUEST, 1)
+    xen.xl("dna-policy", "static", f"1=20,{bandwidth}")
+    start = time.monotonic()
+    xen.xl("dna-release", "-n", jobs, "-w")
+    seconds = time.monotonic() - start
+    return xen.query("jobs"), seconds
+
+
+def speed(xen: Xen) -> None:
+    rows: list[list[object]] = [["program", "million guest instructions a second"]]
+    for program, count in (("controller-long", 2), *((name, 8) for name in MIX)):
+        run_alone(xen, program, 20, 1)
+        jobs, seconds = run_alone(xen, program, 20, count)
+        rows.append([program, round(sum(job["instructions"] for job in jobs) / seconds / 1e6)])
+    print(f"Emulator speed on this machine, not counting Xen's instructions\n{columns(rows)}\n")
+
+
+def throttling(xen: Xen) -> None:
+    rows: list[list[object]] = [["partitions", "budget a ms", "misses a ms", "error"]]
+    for bandwidth in (1, 2, 4, 8):
+        run_alone(xen, "bomb-long", bandwidth, 1)
+        samples, budget = xen.query("samples"), xen.query("show")[0]["budget"]
+        first, last = samples[len(samples) // 3], samples[len(samples) * 2 // 3]
+        rate = (last["misses"] - first["misses"]) * 1e6 / (last["time_ns"] - first["time_ns"])
+        rows.append([bandwidth, budget, f"{rate:.1f}", f"{rate / budget - 1:+.2%}"])
+    print(f"Emulator: cache-bomb under the throttler\n{columns(rows)}\n")
+
+
+def decisions(xen: Xen) -> None:
+    for name in MIX:
+        xen.load_table(Path(f"workloads/tables/{name}.dna").read_bytes())
+    worst = {table["name"]: table["worst_ns"] for table in xen.query("tables")}
+    driver = Driver(xen)
+    driver.bind([Task(name, 0.8, worst[name] // 800, core) for core, name in enumerate(MIX)])
+    keys = ("decisions", "cost_mean_ns", "cost_p99_ns", "cost_max_ns", "mask_writes", "throttles")
+    rows: list[list[object]] = [["policy", *keys]]
+    for policy in ("vc2m", "dna", "dadna"):
+        stats = driver.run(policy, 1, decisions=False)["stats"]
+        rows.append([policy, *(stats[key] for key in keys)])
+    print(f"Emulator: decisions in Xen, where an instruction takes 1 ns\n{columns(rows)}")
+
+
+if __name__ == "__main__":
+    build = find_build("release")
+    programs = [catalogue.resolve(LONG.get(n, n), build.programs, name=n) for n in (*LONG, *MIX)]
+    with Machine(build) as machine:
+        host = Xen(machine)
+        host.create_pool(4)
+        host.start_guest(GUEST, 5, programs)
+        speed(host)
+        throttling(host)
+        decisions(host)

@@ -1,0 +1,22 @@
+# SPDX-License-Identifier: GPL-2.0-only
+import pytest
+from hypothesis import HealthCheck, settings
+
+from dna_phasegen import authors
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def authors_data(tmp_path_factory):
+    scratch = tmp_path_factory.mktemp("authors")
+    return lambda name: authors.data_set(name, scratch) or pytest.skip(
+        f"set {authors.VARIABLE} to test with the authors' data"
+    )

@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: GPL-2.0-only
+import json
+
+import pytest
+from helpers import dna, dna_refuses, make_table
+
+from dna_phasegen.table import write_table
+
+
+@pytest.fixture(autouse=True)
+def tables(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_table(make_table(lambda w, b: [(1e6, 1e8 * w), (2e6, 1e8)]), tmp_path / "a@b.dna")
+    write_table(make_table(lambda w, b: [(1e6, 1e6 * w + 1e5 * b)]), tmp_path / "meek.dna")
+
+
+def cores(*words):
+    return json.loads(dna("allocate", "--json", "--policy", *words))["cores"]
+
+
+def test_json_has_a_legal_mask_for_every_core():
+    assert cores("dna", "a@b.dna@0", "idle", "meek.dna@0") == [
+        {"ways": 17, "bandwidth": 1, "mask": "0x1ffff"},
+        {"ways": 0, "bandwidth": 0, "mask": "0xc0000"},
+        {"ways": 3, "bandwidth": 19, "mask": "0xe0000"},
+    ]
+
+
+def test_ways_move_just_after_a_phases_last_instruction():
+    assert cores("dna", "a@b.dna@1e6", "meek.dna@0")[0]["ways"] == 17
+    assert cores("dna", "a@b.dna@1000001", "meek.dna@0")[0]["ways"] == 3
+
+
+def test_a_rescue_is_explained():
+    text = dna("allocate", "--policy", "DADNA", "a@b.dna@0", "meek.dna@0:100")
+    assert "core 1: +7 ways, +0 bandwidth (it would miss its deadline)" in text
+
+
+def test_vc2m_takes_slacks_as_periods():
+    assert cores("vc2m", "a@b.dna@0:1000", "meek.dna@0:50")[1]["ways"] == 17
+
+
+@pytest.mark.parametrize(
+    ("words", "reason"),
+    [
+        (["meek.dna"], "expected TABLE.dna@INSTRUCTION"),
+        (["meek.dna@-1"], "expected TABLE.dna@INSTRUCTION"),
+        (["gone.dna@0"], "gone.dna: No such file"),
+        (["meek.dna@0"] * 7, "too few ways"),
+        (["--ways", 24, "meek.dna@0"], "does not cover 24 x 20"),
+    ],
+)
+def test_bad_arguments(words, reason):
+    assert reason in dna_refuses("allocate", "--policy", "dna", *words)

@@ -1,0 +1,55 @@
+# SPDX-License-Identifier: GPL-2.0-only
+import random
+
+import oracle
+import pytest
+from helpers import load
+
+from dna_allocator import native
+from dna_phasegen.importing import import_table
+
+
+@pytest.fixture(scope="module")
+def canneal(authors_data):
+    return import_table(authors_data("canneal-2021"), print)
+
+
+def test_theta_equals_the_authors_own(authors_data, canneal):
+    job, checked = native.Job(load(canneal)), 0
+    for path in authors_data("canneal-2021").glob("*/*/theta.txt"):
+        for line in path.read_bytes().splitlines():
+            _, _, ways, bandwidth, first, last, dc, db, theirs = map(int, line.split(b",")[:9])
+            if dc or db:
+                job.seek((first + last) // 2)
+                ours = job.theta(ways + 1, bandwidth + 1, dc, db) / 1000
+                assert abs(int(ours) - theirs) <= 1, (path, line)
+                checked += 1
+    assert checked > 14_000
+
+
+def test_both_rate_units_are_read(authors_data, canneal):
+    assert canneal.cells[20, 20].mean_ns == pytest.approx(850e6, rel=1e-3)
+    folder = authors_data("tables-2024") / "fft"
+    seconds = float((folder / "1048575_1440/wcet.txt").read_text().split()[0].strip(","))
+    assert import_table(folder, print).cells[20, 20].mean_ns == pytest.approx(
+        seconds * 1e9, rel=1e-3
+    )
+
+
+def test_canneal_takes_under_a_mebibyte(canneal):
+    assert load(canneal).bytes < 1 << 20
+
+
+@pytest.mark.parametrize("policy", ["dna", "dadna"])
+def test_decisions_on_their_tables_equal_the_papers(authors_data, canneal, policy):
+    tables = [canneal, import_table(authors_data("tables-2024") / "fft", print)] * 2
+    jobs, draw = [native.Job(load(table)) for table in tables], random.Random(1)
+    for _ in range(15):
+        running = [
+            oracle.Running(t, draw.randrange(2 * 10**9), draw.randrange(10**9)) for t in tables
+        ]
+        for job, task in zip(jobs, running, strict=True):
+            job.seek(task.i)
+            job.slack_ns = task.slack
+        expected = oracle.allocate(running, native.Limits(), policy == "dadna")
+        assert native.decide(policy, native.Limits(), jobs).shares == expected

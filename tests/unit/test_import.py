@@ -1,0 +1,90 @@
+# SPDX-License-Identifier: GPL-2.0-only
+import pytest
+from helpers import SHIPPED, dna, dna_refuses
+
+CLEAN = """\
+ways,bandwidth,first,last,rate
+1,1,1,1000,2000000000
+1,1,1001,5000,500000000
+2,1,1,5000,4123456789
+"""
+
+
+def imported(tmp_path, source, *options):
+    dna("import", source, *options, "-o", tmp_path / "t.dna")
+    return dna("show", tmp_path / "t.dna", "--csv")
+
+
+def csv_file(tmp_path, text):
+    (tmp_path / "t.csv").write_bytes(text.encode())
+    return tmp_path / "t.csv"
+
+
+def authors_folder(tmp_path, scale):
+    for name, rows in {
+        "1_72": [(7, 1.0, 1000.2, 2e9), (3, 1001.2, 4999.9, 5e8)],
+        "3_72": [(1, 1, 5000, 4123456789)],
+    }.items():
+        (folder := tmp_path / "set/fft" / name).mkdir(parents=True)
+        lines = [f"{label}, {first}, {last}, {rate / scale}\n" for label, first, last, rate in rows]
+        (folder / "phases.txt").write_text("".join(lines))
+    return tmp_path / "set"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.upper(),
+        "\ufeffPhases of fft\n\n" + CLEAN + ",,,,\n\n",
+        CLEAN.replace("2000000000", '"2.0E+09"'),
+        CLEAN.replace(",1,1000,", ",0,1000,").replace("1001", "1000"),
+        "\n".join(",".join(reversed(line.split(","))) for line in CLEAN.splitlines()),
+    ],
+)
+def test_csv_as_people_save_it(tmp_path, text):
+    assert imported(tmp_path, csv_file(tmp_path, text)) == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason"),
+    [
+        ("1001", "1500", "line 3: the phase that starts at 1500 leaves a gap"),
+        ("1001", "900", "line 3: the phase that starts at 900 overlaps"),
+        ("500000000", "0", "line 3: the rate must be"),
+        ("500000000", "nan", "line 3: rate is 'nan'"),
+        ("500000000", "500,000", "line 3: there are 6 fields"),
+        (",1000,", ",1.000,", "line 2: in last 1.000, the point may mark thousands"),
+        ("2,1,1", "33,1,1", "line 4: 33 ways"),
+        ("rate", "speed", "no header row"),
+    ],
+)
+def test_bad_csv_names_the_line_and_keeps_the_old_table(tmp_path, old, new, reason):
+    imported(tmp_path, csv_file(tmp_path, CLEAN))
+    source = csv_file(tmp_path, CLEAN.replace(old, new))
+    assert reason in dna_refuses("import", source, "-o", tmp_path / "t.dna")
+    assert dna("show", tmp_path / "t.dna", "--csv") == CLEAN
+
+
+@pytest.mark.parametrize("scale", [1, 1000])
+def test_the_authors_folders_in_both_units(tmp_path, scale):
+    assert imported(tmp_path, authors_folder(tmp_path, scale)) == CLEAN
+    assert dna("show", tmp_path / "t.dna", "--wcet").splitlines()[:2] == [
+        "ways,bandwidth,ms",
+        "1,1,0.008500",
+    ]
+
+
+def test_rates_that_could_be_in_either_unit_need_the_option(tmp_path):
+    folder = authors_folder(tmp_path, 50)
+    assert "--rate-unit" in dna_refuses("import", folder, "-o", tmp_path / "t.dna")
+    assert "1,1,1,1000,40000000\n" in imported(tmp_path, folder, "--rate-unit", "s")
+
+
+def test_what_show_prints_import_reads(tmp_path):
+    printed = dna("show", SHIPPED / "controller.dna", "--csv")
+    assert imported(tmp_path, csv_file(tmp_path, printed)) == printed

@@ -1,0 +1,102 @@
+# SPDX-License-Identifier: GPL-2.0-only
+from dataclasses import replace
+
+import pytest
+from helpers import ROOT, SHIPPED, make_table, patched
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dna_allocator.native import Job, LoadedTable
+from dna_common.errors import DnaError
+from dna_phasegen.table import Platform, from_bytes, read_table, run_time_ns, to_bytes, write_table
+from dna_workloads.catalogue import CATALOGUE
+
+TABLE = replace(
+    make_table(
+        lambda w, b: [(100 * w, 1000 * b), (500, 7)], "tiny", (3, 2), Platform("A Xeon", 256, 70)
+    ),
+    notes={"target": "emulator"},
+)
+DATA = to_bytes(TABLE)
+CELLS, PHASES = 120, 120 + 6 * 24
+
+
+def test_a_stored_version_1_table_opens_whole_and_is_still_what_we_write():
+    stored = ROOT / "tests/data/version-1.dna"
+    assert read_table(stored) == TABLE
+    assert stored.read_bytes() == DATA
+
+
+def test_every_truncation_is_refused():
+    for size in range(1, len(DATA)):
+        with pytest.raises(DnaError, match="truncated"):
+            LoadedTable(DATA[:size])
+
+
+def test_every_flipped_bit_is_refused():
+    for bit in range(8 * len(DATA)):
+        damaged = bytearray(DATA)
+        damaged[bit // 8] ^= 1 << bit % 8
+        with pytest.raises(DnaError):
+            LoadedTable(bytes(damaged))
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ((8, "<I", 2), "version"),
+        ((20, "<H", 0), "grid"),
+        ((22, "<H", 33), "grid"),
+        ((24, "<I", 65537), "65536 phases"),
+        ((28, "<I", 2**32 - 1), "do not add up"),
+        ((40, "32s", b"a b"), "name"),
+        ((40, "32s", b"a" * 32), "name"),
+        ((72, "48s", b"\x1b[2J"), "printable"),
+        ((72, "48s", b"a" * 48), "printable"),
+        ((CELLS, "<Q", 0), "mean"),
+        ((CELLS + 8, "<Q", 1), "worst"),
+        ((CELLS + 16, "<I", 0), "no phases"),
+        ((CELLS + 16, "<I", 2**32 - 1), "more phases"),
+        ((CELLS + 5 * 24 + 16, "<I", 1), "no configuration"),
+        ((PHASES, "<Q", 500), "out of order"),
+        ((PHASES + 8, "<Q", 0), "rate"),
+        ((PHASES + 8, "<Q", 10**12 + 1), "rate"),
+        ((PHASES + 16, "<Q", 10**15 + 1), "10\\^15"),
+        ((PHASES + 16, "<Q", 10**15), "10\\^5 seconds"),
+    ],
+)
+def test_a_sound_checksum_does_not_excuse_bad_content(change, reason):
+    with pytest.raises(DnaError, match=reason):
+        LoadedTable(patched(DATA, *change))
+
+
+@settings(max_examples=400)
+@given(st.integers(CELLS, PHASES + 12 * 16 - 1), st.integers(0, 255))
+def test_whatever_the_validator_accepts_means_the_same_to_c_and_python(offset, value):
+    data = patched(DATA, offset, "B", value)
+    try:
+        job = Job(LoadedTable(data))
+    except DnaError:
+        return
+    for config, cell in from_bytes(data).cells.items():
+        assert job.rate(*config) == cell.phases[0].rate
+        assert job.time_left(*config) == pytest.approx(run_time_ns(cell.phases), abs=3, rel=1e-12)
+
+
+def test_a_table_that_xen_would_refuse_does_not_replace_a_good_one(tmp_path):
+    path = tmp_path / "kept.dna"
+    write_table(TABLE, path)
+    with pytest.raises(DnaError, match="rate"):
+        write_table(make_table(lambda w, b: [(1, 10**13)]), path)
+    assert list(tmp_path.iterdir()) == [path]
+    assert path.read_bytes() == DATA
+
+
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_each_program_ships_a_table_measured_at_every_configuration(name):
+    table = read_table(SHIPPED / f"{name}.dna")
+    assert (table.name, table.grid, table.notes["target"]) == (name, (20, 20), "emulator")
+    for cell in table.cells.values():
+        assert cell.measured
+        assert run_time_ns(cell.phases) == pytest.approx(cell.mean_ns, rel=1e-4)
+    assert table.cells[1, 1].mean_ns > 2 * table.cells[20, 20].mean_ns
