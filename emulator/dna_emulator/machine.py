@@ -51,6 +51,7 @@ class Machine:
     ) -> None:
         """`xen` adds to Xen's command line, and `files` to dom0's RAM disk."""
         self.build = build
+        extra = ramdisk.archive(files or {})
         self._folder = Path(tempfile.mkdtemp(prefix="dna-emulator-"))
         self._log = self._folder / "console.log"
         self._keep_log = False
@@ -59,7 +60,7 @@ class Machine:
 
         with (self._folder / "initrd").open("wb") as initrd, build.dom0.open("rb") as dom0:
             shutil.copyfileobj(dom0, initrd)
-            initrd.write(ramdisk.archive(files or {}))
+            initrd.write(extra)
         console = "stdio,signal=off" if interactive else "null"
         command = [
             *("setpriv", "--pdeathsig", "KILL"),
@@ -95,7 +96,7 @@ class Machine:
     def _boot_options(self, xen: str | None) -> list[str]:
         if xen is None:
             kernel = str(self.build.debian / "boot/vmlinuz")
-            options = f"console=ttyS0 {LINUX_OPTIONS}"
+            options = f"console=ttyS0 iomem=relaxed {LINUX_OPTIONS}"
             return ["-kernel", kernel, "-initrd", "initrd", "-append", options]
         # A multiboot module's name cannot hold spaces or commas, as our own path might.
         (self._folder / "vmlinux").symlink_to(self.build.debian / "boot/vmlinux")
@@ -143,6 +144,8 @@ class Machine:
         request = struct.pack("<II", len(words), len(stdin)) + words + stdin
         status, out, err = struct.unpack("<III", self._exchange(request, 12, deadline, doing))
         reply = self._exchange(b"", out + err, deadline, doing)
+        # QEMU has read it by now, and it is too large to leave behind if we are killed.
+        (self._folder / "initrd").unlink(missing_ok=True)
         return subprocess.CompletedProcess(
             argv, status, reply[:out].decode(errors="replace"), reply[out:].decode(errors="replace")
         )

@@ -91,7 +91,8 @@ def _csv_rows(path: Path) -> Iterator[tuple[Config, Row]]:
     start, separator, names = _find_header(path, lines)
     for number, line in enumerate(lines[start:], start + 1):
         fields, where = _fields(line, separator), f"{path}, line {number}"
-        if not any(fields) or line.startswith("#") or [f.lower() for f in fields] == names:
+        is_comment = re.match("#( |$)", line)  # And not a spreadsheet's #REF!
+        if not any(fields) or is_comment or [f.lower() for f in fields] == names:
             continue
         named = dict(zip(names, fields, strict=False))
         if any(fields[len(names) :]) or not named.keys() >= set(CSV_COLUMNS):

@@ -139,8 +139,8 @@ def decide(
     """One decision, with a job or None for each core. A planned policy needs the tasks."""
     chosen = _policy(policy)
     check_limits(limits, len(jobs))
-    for user in (*filter(None, jobs), *tasks):
-        user.table.require(limits.ways, limits.bandwidth)
+    for table in [job.table for job in jobs if job] + [task.table for task in tasks]:
+        table.require(limits.ways, limits.bandwidth)
     if any(task.period_ns < 1000 or not 0 <= task.core < len(jobs) for task in tasks):
         raise DnaError("a task needs one of the cores, and a period of at least 1 us")
 

@@ -2,9 +2,9 @@
 import json
 
 import pytest
-from helpers import dna, dna_refuses, make_table
 
 from dna_phasegen.table import write_table
+from helpers import dna, dna_refuses, make_table
 
 
 @pytest.fixture(autouse=True)

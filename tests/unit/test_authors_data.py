@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
 import random
 
-import oracle
 import pytest
-from helpers import load
 
+import oracle
 from dna_allocator import native
 from dna_phasegen.importing import import_table
+from helpers import load
 
 
 @pytest.fixture(scope="module")

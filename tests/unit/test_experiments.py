@@ -2,12 +2,12 @@
 import shutil
 
 import pytest
-from helpers import ROOT, SHIPPED, dna, dna_refuses
 from hypothesis import given
 from hypothesis import strategies as st
 
 from dna_scripts.results import read_results, write_csv_files
 from dna_scripts.tasksets import draw_taskset
+from helpers import ROOT, SHIPPED, dna, dna_refuses
 
 REFERENCE = {"a": 40_000_000, "b": 100_000_000}
 GOOD = """\

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 import pytest
+
 from helpers import SHIPPED, dna, dna_refuses
 
 CLEAN = """\
@@ -60,6 +61,7 @@ def test_csv_as_people_save_it(tmp_path, text):
         ("500000000", "500,000", "line 3: there are 6 fields"),
         (",1000,", ",1.000,", "line 2: in last 1.000, the point may mark thousands"),
         ("2,1,1", "33,1,1", "line 4: 33 ways"),
+        ("2,1,1", "#REF!,1,1", "line 4: ways is '#REF!'"),
         ("rate", "speed", "no header row"),
     ],
 )

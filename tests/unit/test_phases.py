@@ -3,13 +3,13 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import ROOT, dna, dna_refuses, make_table
 
 from dna_allocator.native import MAX_PHASES
 from dna_phasegen.cluster import best_by_rank, candidate_ks
 from dna_phasegen.grid import complete
 from dna_phasegen.phases import find_phases
 from dna_phasegen.table import read_table, run_time_ns
+from helpers import ROOT, dna, dna_refuses, make_table
 
 # Windows, and the instructions, references and misses in each.
 PLANTED = [(20, (900_000, 1000, 50)), (30, (200_000, 30_000, 9000)), (15, (550_000, 15_000, 100))]

@@ -2,15 +2,15 @@
 import itertools
 import random
 
-import oracle
 import pytest
-from helpers import load, make_table
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+import oracle
 from dna_allocator import native
 from dna_allocator.native import Job, Limits, Load
 from dna_common.errors import DnaError
+from helpers import load, make_table
 
 
 def random_table(draw, grid):

@@ -2,7 +2,6 @@
 from dataclasses import replace
 
 import pytest
-from helpers import ROOT, SHIPPED, make_table, patched
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -10,6 +9,7 @@ from dna_allocator.native import Job, LoadedTable
 from dna_common.errors import DnaError
 from dna_phasegen.table import Platform, from_bytes, read_table, run_time_ns, to_bytes, write_table
 from dna_workloads.catalogue import CATALOGUE
+from helpers import ROOT, SHIPPED, make_table, patched
 
 TABLE = replace(
     make_table(

@@ -1,0 +1,48 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""These tests boot the debug hypervisor, or plain Linux, on the emulator."""
+
+import os
+
+import pytest
+
+from dna_emulator.build import find_build
+from dna_emulator.machine import Machine
+from dna_workloads import catalogue
+from dna_workloads.program import Program
+from system.rig import COMMANDS, GUEST, Rig
+
+os.environ["DNA_FLAVOUR"] = "debug"
+
+# Run by the guest's own busybox.
+SCRIPTS = {
+    "sleeper": "usleep 60000",
+    "failing": "echo no luck >&2; exit 7",
+    # Flipping a static key makes Linux interrupt every vCPU and spin until each has answered.
+    "needs-siblings": "for n in 1 0; do echo $n >/proc/sys/kernel/sched_schedstats; done",
+}
+
+
+@pytest.fixture(scope="session")
+def build():
+    return find_build("debug")
+
+
+@pytest.fixture(scope="session")
+def booted(build):
+    """One machine and one guest of 13 vCPUs, for every test that can share them."""
+    programs = [
+        *(catalogue.from_catalogue(name, build.programs) for name in catalogue.CATALOGUE),
+        *(catalogue.resolve(text, build.programs, name=name) for name, text in COMMANDS.items()),
+        *(Program(name, ("sh", "-c", text), "/tmp", {}, {}) for name, text in SCRIPTS.items()),
+    ]
+    with Machine(build) as machine:
+        rig = Rig(machine)
+        rig.create_pool(4)
+        rig.start_guest(GUEST, 13, programs)
+        yield rig
+
+
+@pytest.fixture
+def xen(booted):
+    yield booted
+    booted.reset()

@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Shorthand for driving the booted hypervisor."""
+
+from dna_phasegen.table import to_bytes
+from dna_targets.xen import Xen
+from helpers import SHIPPED
+
+GUEST = "guest"
+MS = 10**6
+COMMANDS = {
+    # About 10 and 60 ms of arithmetic, whatever the allocation.
+    "short": "controller 8 1 24000",
+    "long": "controller 8 1 150000",
+    "bench": "cache-bench 1024 100",
+    "bomb": "cache-bomb 10240 8",
+}
+DEFAULTS = "-w 3 -b 1 -B 20 -u 70 -t 1ms -x 0 -k 50us -K 10ms"
+
+
+class Rig(Xen):
+    def do(self, line):
+        return self.xl(*line.split())
+
+    def refused(self, line, status=1):
+        result = self.host.run(["xl", *line.split()])
+        assert result.returncode == status, result
+        return result.stderr
+
+    def load(self, *tables):
+        """Shipped tables by name, or made-up ones."""
+        for table in tables:
+            shipped = isinstance(table, str)
+            self.load_table((SHIPPED / f"{table}.dna").read_bytes() if shipped else to_bytes(table))
+
+    def bind(self, vcpu, cpu, program, period="10s", options=""):
+        self.do(f"dna-bind -P {program} -p {period} -c {cpu} {options} {GUEST} {vcpu}")
+
+    def release(self, options="-n 1"):
+        """Returns the jobs in the order in which they ended."""
+        self.do(f"dna-release {options}")
+        self.do("dna-wait -t 8s")
+        jobs = self.query("jobs")
+        self.check_jobs(jobs, GUEST)
+        return jobs
+
+    def state(self):
+        return self.run("sh", "-c", "xl dna-tables; xl dna-list; xl dna-policy; xl dna-show")
+
+    def reset(self):
+        script = f"""
+            xl dna-policy off && xl dna-unbind {GUEST} all &&
+            for name in $(xl dna-tables | awk 'NR > 1 {{ print $1 }}'); do xl dna-unload $name; done &&
+            xl dna-policy {DEFAULTS}
+        """
+        self.run("sh", "-c", script)
+
+
+def of(vcpu, records):
+    return [record for record in records if record["vcpu"] == vcpu]
+
+
+def late(jobs):
+    return [job for job in jobs if job["finish_ns"] > job["deadline_ns"]]

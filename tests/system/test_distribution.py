@@ -1,0 +1,55 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The two ways to take our work without our build."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from helpers import ROOT, SHIPPED
+
+
+def run(*argv, **options):
+    result = subprocess.run(argv, capture_output=True, text=True, check=False, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def commit_all(folder):
+    git = ("git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.invalid")
+    run(*git, "init", "-q")
+    run(*git, "add", "-A")
+    run(*git, "commit", "-qm", "All")
+    return git
+
+
+def test_pip_install_from_git_needs_no_xen_build(tmp_path):
+    skipped = shutil.ignore_patterns(".*", "build", "out", "*.so", "*.egg-info", "__pycache__")
+    commit_all(shutil.copytree(ROOT, tmp_path / "repository", ignore=skipped))
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    run(tmp_path / "venv/bin/pip", "install", "--no-compile", f"git+file://{tmp_path}/repository")
+    shutil.rmtree(tmp_path / "repository")
+
+    cores = [f"{SHIPPED}/{name}.dna@5000000" for name in ("controller", "xz")]
+    command = (tmp_path / "venv/bin/dna", "allocate", "--policy", "dna", "--json", *cores)
+    assert (
+        sum(core["ways"] for core in json.loads(run(*command, cwd=tmp_path, env={}))["cores"]) == 20
+    )
+
+
+@pytest.mark.parametrize(
+    ("project", "files"),
+    [
+        ("xen", ["xen/common/sched/rt.c", "xen/arch/x86/dna.c", "tools/xl/xl_dna.c"]),
+        ("qemu", ["target/i386/cpu.h", "accel/tcg/lockstep.c"]),
+    ],
+)
+def test_the_exported_series_applies_to_upstream(build, tmp_path, project, files):
+    pristine, tree = build.root / "upstream" / project, tmp_path / "tree"
+    run("mk/export-patches.sh", project, pristine, tmp_path / "series", cwd=ROOT)
+    git = commit_all(shutil.copytree(pristine, tree, symlinks=True))
+    run(*git, "am", *sorted((tmp_path / "series").iterdir()))
+    for name in files:
+        assert (tree / name).read_bytes() == (build.root / project / name).read_bytes()

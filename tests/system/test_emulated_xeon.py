@@ -1,0 +1,197 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The emulated Xeon under plain Linux, judged by resctrl, perf, pqos and msr-tools."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from dna_emulator.machine import Hardware, Machine
+from dna_workloads import ramdisk
+
+TOOLS = ("/usr/bin/perf", "/usr/sbin/pqos", "/usr/sbin/rdmsr", "/usr/sbin/wrmsr")
+LOOPS = 5_000_000
+# Two instructions a turn, and a handful more.
+LOOP = f"""
+    .globl _start
+_start: mov ${LOOPS}, %ecx
+1:  dec %ecx
+    jnz 1b
+    sub $4096, %rsp; mov %rsp, %rdi; mov $4096, %ecx; rep stosb
+    mov $60, %eax; xor %edi, %edi; syscall
+"""
+
+
+class Linux:
+    def __init__(self, machine):
+        self.machine = machine
+
+    def sh(self, script):
+        result = self.machine.run(["sh", "-ec", script])
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout + result.stderr
+
+    def faults(self, command):
+        result = self.machine.run(command.split())
+        return result.returncode != 0 and "cannot" in result.stderr
+
+    def msr(self, number, cpu=0):
+        return int(self.sh(f"rdmsr -p {cpu} {number}"), 16)
+
+    def stat(self, events, command, before=""):
+        text = self.sh(f"{before} taskset -c 1 perf stat -x, -e {events} {command}")
+        return [float(line.split(",")[0]) for line in text.splitlines() if line[0].isdigit()]
+
+
+@pytest.fixture(scope="module")
+def files(build, tmp_path_factory):
+    loop = tmp_path_factory.mktemp("loop") / "loop"
+    assemble = ["cc", "-nostdlib", "-static", "-x", "assembler", "-o", loop, "-"]
+    subprocess.run(assemble, input=LOOP.encode(), check=True)
+    found = {f"/usr/bin/{name}": build.programs / name for name in ("cache-bench", "cache-bomb")}
+    found["/usr/bin/loop"] = loop
+    for tool in TOOLS:
+        found |= {tool: Path(tool), **ramdisk.libraries(Path(tool))}
+    return found
+
+
+@pytest.fixture(scope="module")
+def machines(build, files):
+    other = {"ways": 11, "way-size": "512K", "classes": 4}
+    with (
+        Machine(build, Hardware(3), None, files) as usual,
+        Machine(build, Hardware(1, model=other), None, files) as small,
+    ):
+        yield Linux(usual), Linux(small)
+
+
+@pytest.fixture
+def linux(machines):
+    return machines[0]
+
+
+@pytest.fixture
+def resctrl(linux):
+    linux.sh("mount -t resctrl resctrl /sys/fs/resctrl")
+    yield "/sys/fs/resctrl"
+    linux.sh("umount /sys/fs/resctrl")
+
+
+def test_illegal_cat_accesses_fault(linux):
+    for command in [
+        "wrmsr 0xc91 0",
+        "wrmsr 0xc91 0x5",
+        "wrmsr 0xc91 0x100000",
+        "wrmsr 0xca0 0x3",
+        "rdmsr 0xca0",
+        "wrmsr 0xc8f 0x1000000000",
+        "wrmsr 0xc8f 0x1",
+    ]:
+        assert linux.faults(command), command
+    assert linux.msr(0xC91) == 0xFFFFF
+
+
+def test_masks_are_shared_by_the_package_and_the_top_ways_are_tied(linux):
+    for written, read in [(0x3C, 0x3C), (0x80000, 0xC0000), (0x60000, 0xE0000), (0xFFFFF,) * 2]:
+        linux.sh(f"wrmsr -p 1 0xc9f {written}")
+        assert linux.msr(0xC9F, cpu=2) == read
+
+
+def test_counter_writes_extend_the_sign_or_take_the_full_width(linux):
+    linux.sh("wrmsr 0xc2 0x1280000000")
+    assert linux.msr(0xC2) == 0xFFFF_8000_0000
+    linux.sh("wrmsr 0x4c2 0x1280000000")
+    assert linux.msr(0xC2) == 0x12_8000_0000
+    assert linux.faults(f"wrmsr 0x4c2 {1 << 48}")
+    assert linux.faults(f"wrmsr 0x309 {1 << 48}")
+    assert linux.faults("rdmsr 0xc5")
+
+
+def test_an_overflow_sets_its_status_bit_and_masks_lvtpc(linux):
+    # Linux's own handler would unmask the entry before we could look, so use another vector.
+    lvtpc = "taskset -c 2 devmem 0xfee00340 32"
+    before = linux.sh(lvtpc).strip()
+    linux.sh(f"{lvtpc} 0xe7; wrmsr -p 2 0x38f 0x70000000f")
+    linux.sh("wrmsr -p 2 0xc2 0xffffff00; wrmsr -p 2 0x187 0x5100c0; taskset -c 2 loop")
+    assert int(linux.sh(lvtpc), 16) == 0x100E7
+    assert linux.msr(0x38E, cpu=2) == 2
+    linux.sh(f"wrmsr -p 2 0x187 0; wrmsr -p 2 0x390 2; {lvtpc} {before}")
+    assert linux.msr(0x38E, cpu=2) == 0
+
+
+def test_perf_counts_a_loop_of_known_length_in_the_right_ring(linux):
+    user, kernel, cycles = linux.stat("instructions:u,instructions:k,cycles:u", "loop")
+    assert user == pytest.approx(2 * LOOPS, abs=50)
+    assert 0 < kernel < LOOPS
+    assert user + 4000 < cycles < 1.01 * user
+
+
+def test_perf_record_gets_an_interrupt_for_each_period(linux):
+    linux.sh("cd /tmp; perf record -B -N --no-bpf-event -e instructions:u -c 100000 loop")
+    samples = linux.sh("cd /tmp; perf script -F period 2>/dev/null").split()
+    assert len(samples) == pytest.approx(2 * LOOPS / 1e5, abs=3)
+
+
+def confine(mask):
+    return f"echo L3:0={mask} >/sys/fs/resctrl/g/schemata;"
+
+
+# Join a group, and fill the whole cache with a file that nothing else will touch.
+COLD = f"""
+    mkdir -p /sys/fs/resctrl/g; echo $$ >/sys/fs/resctrl/g/tasks; {confine("fffff")}
+    [ -e /tmp/big ] || dd if=/dev/zero of=/tmp/big bs=1M count=12 status=none
+    taskset -c 1 dd if=/tmp/big of=/dev/null bs=4k status=none;
+"""
+
+
+def test_resctrl_masks_govern_misses(linux, resctrl):
+    info = linux.sh(f"cd {resctrl}/info/L3; cat cbm_mask num_closids shareable_bits")
+    assert info.split() == ["fffff", "16", "c0000"]
+
+    def counts(mask):
+        events = "cache-references:u,cache-misses:u"
+        return linux.stat(events, "cache-bench 1024 20", COLD + confine(mask))
+
+    lines = 1024 * 1024 // 64
+    (references, few), (_, many) = counts("fffff"), counts("1")
+    assert references == pytest.approx(21 * lines, rel=0.05)
+    assert few < lines
+    assert many > 5 * lines
+
+
+def test_hits_are_served_from_ways_outside_the_mask(linux, resctrl):
+    linux.sh("dd if=/dev/zero of=/tmp/data bs=1M count=1 status=none")
+    read = "dd if=/tmp/data of=/dev/null bs=4k status=none"
+
+    def misses(warm_mask):
+        warm = f"{COLD} {confine(warm_mask)} taskset -c 1 {read}; {confine(1)}"
+        return linux.stat("cache-misses", read, warm)[0]
+
+    assert misses("1") - misses("ffff0") > 0.8 * 1048576 / 64
+
+
+def test_pqos_finds_cat_and_programs_it(linux):
+    pqos = "RDT_IFACE=MSR pqos"
+    linux.sh(f"{pqos} -e llc:3=0xf0 -a llc:3=2")
+    assert (linux.msr(0xC93), linux.msr(0xC8F, cpu=2)) == (0xF0, 3 << 32)
+    assert "COS3 => MASK 0xf0" in linux.sh(f"{pqos} -s")
+    linux.sh(f"{pqos} -R")
+    assert (linux.msr(0xC93), linux.msr(0xC8F, cpu=2)) == (0xFFFFF, 0)
+
+
+def test_busy_neighbours_do_not_slow_a_core(linux):
+    spin = (
+        "for c in 0 2; do taskset -c $c sh -c 'while :; do loop; done' & jobs=\"$jobs $!\"; done;"
+    )
+    (alone,) = linux.stat("task-clock", "loop")
+    (crowded,) = linux.stat("task-clock", "loop; kill $jobs", spin)
+    assert 2 * LOOPS / 1e6 < alone < 12
+    assert crowded == pytest.approx(alone, rel=0.05)
+
+
+def test_ways_way_size_and_classes_are_parameters(machines):
+    small = machines[1]
+    text = small.sh("""mount -t resctrl resctrl /sys/fs/resctrl; cd /sys/fs/resctrl/info/L3
+        cat cbm_mask num_closids shareable_bits /sys/devices/system/cpu/cpu0/cache/index3/size""")
+    assert text.split() == ["7ff", "4", "600", "5632K"]
+    assert small.faults("wrmsr 0xc94 1")

@@ -1,0 +1,109 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Masks and budgets, judged by what they do to programs."""
+
+import itertools
+
+import pytest
+
+from system.rig import MS, of
+
+
+def test_time_rises_as_ways_shrink(xen):
+    xen.bind(1, 1, "controller")
+    times = []
+    for ways in (20, 8, 6, 2):
+        xen.do(f"dna-policy static 1={ways},20")
+        times.append(xen.release("-n 1 --cold")[0]["execution_ns"])
+    assert times == sorted(times)
+    assert times[-1] > 1.5 * times[0]
+
+
+def test_a_bomb_next_door_cannot_evict_a_partition(xen):
+    def victim(policy):
+        xen.do(f"dna-policy {policy}")
+        return of(1, xen.release("-n 1 --cold"))[0]
+
+    # The victim starts once the bombs are in full flow.
+    xen.bind(1, 1, "cache-bench", options="-o 40ms")
+    alone = victim("static 1=14,11")
+    for vcpu in (2, 3, 4):
+        xen.bind(vcpu, vcpu, "bomb")
+    polluted = victim("none")
+    protected = victim("static 1=14,11 2=2,3 3=2,3 4=2,3")
+
+    assert polluted["misses"] > 5 * alone["misses"]
+    assert polluted["execution_ns"] > 1.3 * alone["execution_ns"]
+    assert protected["misses"] < 1.25 * alone["misses"]
+    assert protected["execution_ns"] < 1.05 * alone["execution_ns"]
+
+
+def test_bombs_with_all_the_bandwidth_they_can_use_cannot_evict_it_either(xen):
+    xen.bind(1, 1, "cache-bench", options="-o 40ms")
+    for vcpu in (2, 3, 4):
+        xen.bind(vcpu, vcpu, "bomb")
+    xen.do("dna-policy --unit 1000 static 1=14,5 2=2,5 3=2,5 4=2,5")
+    victim = of(1, xen.release("-n 1 --cold"))[0]
+    assert xen.query("stats")["throttles"] == 0
+    assert victim["misses"] < 1.5 * 2048 * 1024 / 64
+
+
+@pytest.mark.parametrize(
+    ("partitions", "tick_us"), [(1, 1000), (3, 1000), (8, 1000), (2, 250), (2, 5000)]
+)
+def test_misses_stay_within_3_percent_of_the_budget(xen, partitions, tick_us):
+    xen.bind(1, 1, "cache-bomb" if partitions < 8 else "bomb")
+    xen.do(f"dna-policy --tick {tick_us} static 1=5,{partitions}")
+    xen.release()
+    samples = xen.query("samples")
+    first, last = samples[len(samples) // 2], samples[len(samples) * 4 // 5]
+    bytes_a_second = (
+        (last["misses"] - first["misses"]) * 64e9 / (last["time_ns"] - first["time_ns"])
+    )
+    assert bytes_a_second == pytest.approx(partitions * 70e6, rel=0.03)
+
+    core = xen.query("show")[0]
+    assert core["interrupts"] >= core["throttles"] > 10
+
+
+def test_switching_tasks_earns_no_extra_budget(xen):
+    xen.bind(1, 1, "cache-bomb")
+    xen.bind(2, 1, "cache-bomb", options="-b 300us -d 1s")
+    xen.bind(3, 1, "cache-bomb", "700us", "-b 200us")
+    xen.do("dna-policy static 1=5,4")
+    jobs = xen.release()
+    elapsed_ms = (jobs[-1]["finish_ns"] - jobs[0]["release_ns"]) / MS
+    assert sum(job["misses"] for job in jobs) < 1.01 * elapsed_ms * 4 * 70e3 / 64
+
+
+def test_instructions_are_the_same_with_and_without_preemption(xen):
+    xen.do("dna-policy static 1=10,10")
+    xen.bind(1, 1, "long")
+    xen.release()
+    alone = xen.release()[0]
+    xen.bind(2, 1, "short", "16ms")
+    jobs = xen.release("-d 200ms")
+    preempted = of(1, jobs)[0]
+
+    assert preempted["finish_ns"] - preempted["start_ns"] > 2 * alone["execution_ns"]
+    assert preempted["instructions"] == pytest.approx(alone["instructions"], rel=0.01)
+    assert alone["instructions"] > 150_000 * 32 * 5
+
+
+@pytest.mark.parametrize(("option", "interval"), [("", 5 * MS), ("-s 1ms", MS)])
+def test_samples_come_at_the_interval_and_end_with_the_job(xen, option, interval):
+    xen.bind(1, 1, "long")
+    xen.do("dna-policy none")
+    job = xen.release(f"-n 1 {option}")[0]
+    *regular, last = xen.query("samples")
+    gaps = [b["time_ns"] - a["time_ns"] for a, b in itertools.pairwise(regular)]
+    assert gaps == pytest.approx([interval] * len(gaps), abs=MS / 5)
+    assert len(regular) == pytest.approx(job["execution_ns"] / interval, abs=2)
+    assert all(last[key] == job[key] for key in ("instructions", "references", "misses"))
+
+
+def test_turning_dna_off_lifts_the_limits(xen):
+    xen.bind(1, 1, "bench")
+    xen.do("dna-policy static 1=1,1")
+    xen.do("dna-policy off")
+    xen.do("dna-policy none")
+    assert xen.release("-n 1 --cold")[0]["misses"] < 2 * 1024 * 1024 / 64

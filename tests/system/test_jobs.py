@@ -1,0 +1,104 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""EDF over jobs."""
+
+import itertools
+
+import pytest
+
+from dna_common.errors import DnaError
+from system.rig import GUEST, MS, late, of
+
+
+def test_all_tasks_start_together_and_the_earliest_deadline_runs_first(xen):
+    for vcpu, deadline in ((1, "90ms"), (2, "30ms"), (3, "60ms")):
+        xen.bind(vcpu, 1, "short", "100ms", f"-d {deadline}")
+    xen.bind(4, 2, "short", "100ms")
+    xen.do("dna-policy none")
+    jobs = xen.release("-d 200ms")
+
+    assert [job["vcpu"] for job in jobs if job["cpu"] == 1] == [2, 3, 1] * 2
+    assert len({job["release_ns"] - job["job"] * 100 * MS for job in jobs}) == 1
+    assert all(0 < job["start_ns"] - job["release_ns"] < MS / 2 for job in of(4, jobs))
+    assert not late(jobs)
+
+
+def test_late_jobs_queue_and_none_is_lost(xen):
+    xen.bind(1, 1, "short", "4ms")
+    xen.do("dna-policy none")
+    jobs = xen.release("-d 80ms")
+
+    assert [job["job"] for job in jobs] == list(range(20))
+    for before, after in itertools.pairwise(jobs):
+        assert after["deadline_ns"] - before["deadline_ns"] == 4 * MS
+        assert after["release_ns"] < before["finish_ns"] <= after["start_ns"]
+    task = xen.query("list")[0]
+    assert (task["released"], task["completed"], task["missed"]) == (20, 20, 20)
+
+
+def test_a_job_that_blocks_yields_its_core(xen):
+    xen.bind(1, 1, "sleeper", "100ms")
+    xen.bind(2, 1, "short", "200ms")
+    xen.do("dna-policy none")
+    jobs = xen.release()
+    assert [job["vcpu"] for job in jobs] == [2, 1]
+    assert jobs[1]["execution_ns"] < 20 * MS
+
+
+def test_a_budget_contains_a_job_that_overruns(xen):
+    def response(options):
+        xen.bind(1, 1, "long", "20ms", options)
+        job = of(2, xen.release())[0]
+        return job["finish_ns"] - job["release_ns"]
+
+    xen.bind(2, 1, "short", "100ms")
+    xen.do("dna-policy none")
+    assert response("") > 55 * MS
+    assert response("-b 5ms") < 25 * MS
+
+
+def test_housekeeping_frees_a_job_that_spins_on_a_sibling_that_it_outranks(xen):
+    xen.bind(1, 1, "needs-siblings")
+    xen.bind(2, 1, "short", options="-o 5s")
+    xen.do("dna-policy --housekeeping 0 none")
+    xen.do("dna-release -d 1ms")
+    xen.refused("dna-wait -t 120ms", status=3)
+
+    xen.do("dna-policy --housekeeping 100us -K 1ms")
+    xen.do("dna-wait -t 3s")
+    assert [job["status"] for job in xen.query("jobs")] == [0]
+
+
+def test_twelve_overloaded_tasks_in_one_guest_run_to_completion(xen):
+    programs = ("controller", "sqlite3", "stream-filter", "xz", "cache-bench", "sort")
+    xen.load(*programs)
+    worst = {table["name"]: table["worst_ns"] for table in xen.query("tables")}
+    expected = 0
+    for vcpu, program in enumerate(programs * 2, 1):
+        period_ms = round(worst[program] / 0.4 / MS)
+        xen.bind(vcpu, (vcpu - 1) % 4 + 1, program, f"{period_ms}ms", f"-t {program}")
+        expected += -(-600 // period_ms)
+    xen.do("dna-policy dadna")
+    jobs = xen.release("-d 600ms")
+
+    assert len(jobs) == expected
+    assert len(late(jobs)) > expected / 2
+    assert not any(
+        word in xen.guest_console(GUEST) for word in ("stall", "lockup", "BUG", "WARNING")
+    )
+
+
+def test_stop_lets_released_jobs_finish(xen):
+    xen.bind(1, 1, "short", "5ms")
+    xen.do("dna-policy none")
+    xen.run("sh", "-c", "xl dna-release && usleep 80000")
+    assert "jobs still to run" in xen.refused("dna-release")
+    xen.do("dna-stop")
+    xen.do("dna-wait -t 2s")
+    assert len(xen.query("jobs")) == xen.query("list")[0]["released"] > 3
+
+
+def test_a_failing_program_is_reported_with_its_own_words(xen):
+    xen.bind(1, 1, "failing")
+    xen.do("dna-policy none")
+    with pytest.raises(DnaError, match=r"status 7.*no luck"):
+        xen.release()

@@ -1,0 +1,91 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""From a user's own command to jobs.csv, with the installed dna command."""
+
+import csv
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from dna_phasegen.table import read_table
+from helpers import ROOT, SHIPPED, dna
+
+DNA = Path(sys.executable).with_name("dna")
+
+
+@pytest.fixture(scope="module")
+def table(build, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("a user's folder")
+    (folder / "in put").write_text("".join(f"{n * 7919 % 10007}\n" for n in range(8000)))
+    command = [DNA, "profile", "sort -n 'in put'", "--name", "mine", "-o", "profile"]
+    command += ["--ways", "1,3,20", "--bandwidth", "1,5,20", "--interval", "1", "--workers", "1"]
+    env = {"PATH": "/usr/bin:/bin", "DNA_BUILD": build.root, "DNA_FLAVOUR": "debug"}
+
+    def runs():
+        return {path: path.stat().st_mtime_ns for path in folder.glob("profile/runs/*.csv")}
+
+    with subprocess.Popen(command, cwd=folder, env=env) as first:
+        while len(runs()) < 2 and first.poll() is None:
+            time.sleep(0.05)
+        first.send_signal(signal.SIGINT)
+    kept = runs()
+    assert first.returncode != 0 and 2 <= len(kept) < 9
+
+    second = subprocess.run(
+        command, cwd=folder, env=env, capture_output=True, text=True, check=True
+    )
+    assert f"{len(kept)} of 9 runs are already" in second.stderr
+    assert len(runs()) == 9 and kept.items() <= runs().items()
+
+    dna("phases", folder / "profile", "-o", folder / "mine.dna")
+    return folder / "mine.dna"
+
+
+def test_an_interrupted_profile_resumes_and_gives_a_sound_table(table):
+    cells = read_table(table).cells
+    assert cells[1, 1].mean_ns > 1.5 * cells[20, 20].mean_ns
+    assert cells[1, 1].phases[-1].last == pytest.approx(cells[20, 20].phases[-1].last, rel=0.02)
+
+
+def test_an_experiment_logs_every_job_under_every_policy(table):
+    experiment, out = table.with_name("e.toml"), table.with_name("out")
+    experiment.write_text(f"""
+        tables = ["mine.dna", "{SHIPPED}/controller.dna"]
+        policies = ["vc2m", "dna"]
+        cores = 2
+        utilizations = [1.0]
+        tasksets = 1
+        duration_s = 0.3
+        seed = 2
+    """)
+    printed = dna("run", experiment, "--timeline", "--workers", 1, "-o", out)
+    assert "Target: emulator" in printed
+
+    with (out / "jobs.csv").open() as file:
+        jobs = list(csv.DictReader(file))
+    same = ("task", "core", "job", "release_ns", "deadline_ns")
+    by_policy = [[[j[k] for k in same] for j in jobs if j["policy"] == p] for p in ("vc2m", "dna")]
+    assert by_policy[0] == by_policy[1]
+    assert {job["program"] for job in jobs} == {"mine", "controller"}
+    for job in (job for job in jobs if job["job"] == "0"):
+        own = [j for j in jobs if (j["policy"], j["task"]) == (job["policy"], job["task"])]
+        assert (job["release_ns"], len(own)) == ("0", -(-300_000_000 // int(job["deadline_ns"])))
+    assert (out / "timeline.png").stat().st_size > 20_000
+
+    assert dna("run", experiment, "--timeline", "-o", out) == printed
+
+
+def test_dnas_mean_latency_is_below_vc2ms_on_the_demos_task_set(build, tmp_path):
+    experiment = tmp_path / "demo.toml"
+    text = (ROOT / "scripts/examples/demo.toml").read_text().replace("../..", str(ROOT))
+    experiment.write_text(text.replace(', "dadna"', "").replace("duration_s = 2", "duration_s = 1"))
+    dna("run", experiment, "-o", tmp_path / "out")
+
+    total = {"vc2m": 0, "dna": 0}
+    with (tmp_path / "out/jobs.csv").open() as file:
+        for job in csv.DictReader(file):
+            total[job["policy"]] += int(job["finish_ns"]) - int(job["release_ns"])
+    assert 0 < total["dna"] < total["vc2m"]

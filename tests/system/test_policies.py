@@ -1,0 +1,145 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""DNA, DADNA and vC2M inside Xen."""
+
+import itertools
+import json
+
+import pytest
+
+import oracle
+from dna_allocator import native
+from dna_phasegen.table import read_table, write_table
+from helpers import SHIPPED, dna, load, make_table
+from system.rig import MS, late, of
+
+MIX = ("controller", "cache-bench", "stream-filter", "xz")
+
+
+def decisions(xen):
+    return [list(g) for _, g in itertools.groupby(xen.query("decisions"), lambda r: r["decision"])]
+
+
+def outcome(records):
+    return [{key: record[key] for key in ("ways", "bandwidth", "mask")} for record in records]
+
+
+def bind_mix(xen):
+    xen.load(*MIX)
+    for vcpu, (program, period) in enumerate(zip(MIX, (70, 60, 50, 90), strict=True), 1):
+        xen.bind(vcpu, vcpu, program, f"{period}ms", f"-t {program}")
+
+
+def test_allocations_move_at_a_phase_boundary_and_match_dna_allocate(xen, tmp_path):
+    boundary = 20_000_000
+    tables = {
+        1: make_table(lambda w, b: [(boundary, 1e8 * w), (1e9, 1e9)], "changing"),
+        2: make_table(lambda w, b: [(1e9, 1e9 + 1e6 * w)], "steady"),
+    }
+    for vcpu, table in tables.items():
+        write_table(table, tmp_path / f"{vcpu}.dna")
+        xen.load(table)
+        xen.bind(vcpu, vcpu, "long", options=f"-t {table.name}")
+    xen.do("dna-policy dna")
+    xen.release("-n 1 --log-decisions")
+
+    both = [cores for cores in decisions(xen) if cores[0]["domid"] and cores[1]["domid"]]
+    before = [cores for cores in both if cores[0]["instructions"] <= boundary]
+    after = both[len(before) :]
+    assert {(cores[0]["ways"], cores[1]["ways"]) for cores in before} == {(17, 3)}
+    assert {(cores[0]["ways"], cores[1]["ways"]) for cores in after} == {(3, 17)}
+    assert after[0][0]["instructions"] - boundary < 1_100_000  # Within one tick.
+
+    for cores in (before[-1], after[0]):
+        states = [f"{tmp_path}/{n}.dna@{cores[n - 1]['instructions']}" for n in (1, 2)]
+        printed = dna("allocate", "--policy", "dna", "--json", *states, "idle", "idle")
+        assert json.loads(printed)["cores"] == outcome(cores)
+
+
+@pytest.mark.parametrize(("policy", "exclusive"), [("dna", 0), ("dadna", 0), ("dna", 1)])
+def test_every_logged_decision_replays_on_the_host(xen, policy, exclusive):
+    bind_mix(xen)
+    xen.bind(5, 1, "xz", "400ms", "-t xz")
+    xen.do(f"dna-policy --exclusive {exclusive} {policy}")
+    jobs = xen.release("-d 150ms --log-decisions")
+    stats, logged = xen.query("stats"), decisions(xen)
+
+    tables = [load(read_table(SHIPPED / f"{name}.dna")) for name in (*MIX, "xz")]
+    for cores in logged[:-1]:
+        running = [
+            record["domid"]
+            and native.Job(
+                tables[record["vcpu"] - 1],
+                record["instructions"],
+                record["deadline_ns"] - record["time_ns"],
+            )
+            for record in cores
+        ]
+        shares = native.decide(policy, native.Limits(ways=20 - 2 * exclusive), running).shares
+        assert [(record["ways"], record["bandwidth"]) for record in cores] == shares
+        masks = native.lay_out([share.ways for share in shares], 20)
+        assert [int(record["mask"], 16) for record in cores] == [m or 0xC0000 for m in masks]
+
+    # A decision comes at every tick, and before each job starts.
+    times = [cores[0]["time_ns"] for cores in logged]
+    assert max(b - a for a, b in itertools.pairwise(times)) < 1.2 * MS
+    for job in jobs:
+        seen = [c[job["cpu"] - 1] for c in logged if c[0]["time_ns"] < job["finish_ns"]]
+        assert any(
+            (r["vcpu"], r["job"], r["instructions"]) == (job["vcpu"], job["job"], 0) for r in seen
+        )
+
+    changes = sum(
+        a["mask"] != b["mask"]
+        for old, new in itertools.pairwise(logged)
+        for a, b in zip(old, new, strict=False)
+    )
+    assert stats["mask_writes"] == changes > 10
+    assert 0 < stats["cost_mean_ns"] <= stats["cost_p99_ns"] <= stats["cost_max_ns"]
+
+
+def test_the_slack_comes_from_a_virtual_deadline(xen):
+    table = make_table(lambda w, b: [(1e9, 25e9)], "forty-ms")
+    xen.load(table)
+    for vcpu, deadline in ((1, 100), (2, 110), (3, 130)):
+        xen.bind(vcpu, 1, "short", options=f"-t forty-ms -d {deadline}ms")
+    xen.do("dna-policy -k 0 dadna")
+    release = xen.release("-n 1 --log-decisions")[0]["release_ns"]
+
+    virtual = oracle.virtual_deadline(100 * MS, [(110 * MS, 40 * MS), (130 * MS, 40 * MS)])
+    assert virtual == 50 * MS
+    assert of(1, xen.query("decisions"))[-1]["deadline_ns"] - release == pytest.approx(
+        virtual, 1e-3
+    )
+
+
+def test_dadna_meets_a_deadline_that_dna_misses(xen):
+    # With ways, a controller retires far more instructions than cache-bench does, so DNA
+    # favours it. But only cache-bench is short of time.
+    xen.load("cache-bench", "controller")
+    xen.bind(1, 1, "cache-bench", options="-t cache-bench -d 65ms")
+    for vcpu in (2, 3):
+        xen.bind(vcpu, vcpu, "controller", options="-t controller")
+
+    def misses(policy):
+        xen.do(f"dna-policy {policy}")
+        return [job["vcpu"] for job in late(xen.release("-n 1 --cold"))]
+
+    assert misses("dna") == [1]
+    assert misses("dadna") == []
+
+
+def test_vc2m_is_computed_from_tables_and_periods_and_stays_put(xen):
+    def expected(*periods):
+        states = [f"{SHIPPED}/{name}.dna@0:{ms}" for name, ms in zip(MIX, periods, strict=True)]
+        return json.loads(dna("allocate", "--policy", "vc2m", "--json", *states))["cores"]
+
+    bind_mix(xen)
+    xen.do("dna-policy vC2M")
+    first = outcome(xen.query("show"))
+    assert first == expected(70, 60, 50, 90)
+
+    xen.bind(2, 2, "cache-bench", "5s", "-t cache-bench")
+    xen.release("-d 1ms --log-decisions")
+    second = expected(70, 5000, 50, 90)
+    assert second != first
+    assert all(outcome(cores) == second for cores in decisions(xen)[:-1])

@@ -1,0 +1,125 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""What xl accepts and refuses. A refusal must change nothing."""
+
+import re
+
+import pytest
+
+from dna_phasegen.importing import import_table
+from dna_phasegen.table import Platform, to_bytes
+from helpers import ROOT, SHIPPED, make_table, patched
+from system.rig import GUEST
+
+
+def flat(name="flat", **options):
+    return make_table(lambda w, b: [(1e9, 1e9)], name, **options)
+
+
+def test_bad_tables_are_refused_with_the_reason(xen):
+    good = (SHIPPED / "xz.dna").read_bytes()
+    xen.load("xz")
+    before = xen.state()
+    for data, reason in [
+        (good[:5000], "truncated"),
+        (good[:-9] + b"?" + good[-8:], "wrong checksum"),
+        (b"", "empty"),
+        (b"ways,bandwidth\n" * 20, "not a DNA phase table"),
+        (bytes(3 << 20), "limit of 2 MiB"),
+        (patched(to_bytes(flat()), 120 + 400 * 24 + 8, "<Q", 0), "rate"),
+        (to_bytes(flat(grid=(11, 20))), "does not cover this host's 20 x 20"),
+        (to_bytes(flat(platform=Platform("Another Xeon", 2048, 70))), "another platform"),
+        (good, "already loaded"),
+    ]:
+        xen.upload("/tmp/bad.dna", data)
+        assert reason in xen.refused("dna-load /tmp/bad.dna")
+    assert "No such file" in xen.refused("dna-load /tmp/gone.dna")
+    assert xen.state() == before
+
+
+def test_force_accepts_another_platform_and_an_unknown_one_draws_a_warning(xen):
+    xen.load_table(to_bytes(flat(platform=Platform("Another Xeon", 2048, 70))), "--force")
+    xen.upload("/tmp/t.dna", to_bytes(flat()))
+    assert "does not say where" in xen.refused("dna-load -n copy /tmp/t.dna", status=0)
+    assert [table["name"] for table in xen.query("tables")] == ["flat", "copy"]
+
+
+def test_the_authors_canneal_table_loads(xen, authors_data):
+    table = import_table(authors_data("canneal-2021"), print)
+    xen.load(table)
+    (listed,) = xen.query("tables")
+    assert listed["phases"] == table.phase_count > 10_000
+    assert listed["bytes"] <= 1 << 20
+
+
+def test_the_largest_table_loads_and_runs(xen):
+    def phases_at(ways, bandwidth):
+        return [(n * 1024 + ways * 32 + bandwidth, 1e6 * (n + ways)) for n in range(64)]
+
+    xen.load(make_table(phases_at, "largest", (32, 32)))
+    xen.bind(1, 1, "short", "20ms", "-t largest")
+    xen.do("dna-policy dadna")
+    assert len(xen.release("-n 3")) == 3
+
+
+def test_bad_commands_are_refused_with_the_reason(xen):
+    xen.load("xz")
+    xen.bind(1, 1, "xz", options="-t xz")
+    xen.bind(2, 2, "short")
+    before = xen.state() + xen.do(f"sched-rtds -d {GUEST} -v all")
+    for line, status, reason in [
+        ("dna-release", 1, "pick a policy"),
+        ("dna-policy dna", 1, "needs a table for d1v2"),
+        ("dna-policy edf", 1, "off none static vc2m dna dadna"),
+        ("dna-policy -w 6 dna", 1, "too few ways"),
+        ("dna-policy -B 21 none", 1, "does not cover"),
+        ("dna-policy -u 80 none", 1, "another platform"),
+        ("dna-policy -t 10us none", 1, "tick must be"),
+        ("dna-policy -c Pool-0 none", 1, "in use on cpupool 1"),
+        ("dna-policy static 1=15,5 2=6,5", 1, "add up to 21 ways"),
+        ("dna-policy static 1=19,5 2=1,5", 1, "ties the top two ways"),
+        ("dna-policy static 0=5,5", 1, "not one of the pool's"),
+        ("dna-policy static 1=5,0", 1, "at least"),
+        ("dna-policy static 1=5", 2, "CPU=WAYS,BANDWIDTH"),
+        (f"dna-bind -p 10ms {GUEST} 0", 1, "must be pinned"),
+        (f"dna-bind -p 10ms -c 0 {GUEST} 1", 1, "not in the domain's cpupool"),
+        (f"dna-bind -p 10ms -c 1 {GUEST} 13", 1, "no vCPU 13"),
+        (f"dna-bind -p 10ms -c 2 -t gone {GUEST} 1", 1, "no table named gone"),
+        (f"dna-bind -p 10ms -d 11ms {GUEST} 1", 1, "at most the period"),
+        (f"dna-bind -p 10ms -P ../x {GUEST} 1", 1, "program's name"),
+        (f"dna-bind -p 10min {GUEST} 1", 2, "must be a time"),
+        (f"dna-unbind {GUEST} 5", 1, "not bound"),
+        ("dna-unload xz", 1, "in use by 1"),
+    ]:
+        assert reason in xen.refused(line, status), line
+    assert xen.state() + xen.do(f"sched-rtds -d {GUEST} -v all") == before
+
+    # The refused bind above must have left vCPU 1 pinned where it was.
+    xen.do("dna-policy static 1=5,5")
+    assert "CPU 2 has tasks but no share" in xen.refused("dna-release")
+
+
+def test_binding_sets_the_rtds_period_and_budget(xen):
+    xen.bind(1, 1, "short", "123ms")
+    assert xen.do(f"sched-rtds -d {GUEST} -v 1").split()[-3:-1] == ["123000", "123000"]
+
+
+def test_every_command_has_help_and_is_in_the_manual(xen):
+    manual = (ROOT / "docs/man/xl-dna.1.pod").read_text()
+    commands = re.findall(r"^ (dna-\w+)", xen.do("help"), re.MULTILINE)
+    assert sorted(commands) == sorted(re.findall(r"^=item B<(dna-\w+)>", manual, re.MULTILINE))
+    for command in commands:
+        text = xen.do(f"help {command}")
+        assert "Usage" in text
+        assert all(f"B<{option}>" in manual for option in re.findall(r"--[a-z-]+", text))
+
+
+@pytest.mark.parametrize("command", ["tables", "list", "show", "jobs", "samples", "decisions"])
+def test_columns_and_json_have_the_same_names(xen, command):
+    xen.load("xz")
+    xen.bind(1, 1, "short")
+    xen.do("dna-policy none")
+    xen.release("-n 1 -l")
+    header, first, *_ = xen.do(f"dna-{command}").splitlines()
+    record = xen.query(command)[0]
+    assert header.split() == list(record)
+    assert first.split()[0] == str(next(iter(record.values())))
