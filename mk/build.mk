@@ -2,7 +2,7 @@
 # From nothing to a bootable emulator. Each step leaves a stamp and a log under $(BUILD).
 
 CHECK_PACKAGES := build-essential git python3-dev python3-venv shellcheck
-BUILD_PACKAGES := acpica-tools bison debian-archive-keyring flex kmod libbz2-dev libglib2.0-dev \
+BUILD_PACKAGES := acpica-tools bison debian-archive-keyring flex libbz2-dev libglib2.0-dev \
 	liblzma-dev liblzo2-dev libncurses-dev libyajl-dev libzstd-dev ninja-build pkg-config \
 	python3-setuptools rsync uuid-dev zlib1g-dev
 # Real programs for the guest, and the tools that the tests and benchmarks use.

@@ -7,7 +7,8 @@ debian_mirror() {
     local mirror
     # shellcheck disable=SC2016 # apt expands these, not the shell
     mirror=$(apt-get indextargets --no-release-info --format '$(RELEASE) $(REPO_URI)' |
-        awk '$1 ~ /^(bookworm|trixie|stable|oldstable)$/ && $2 ~ /\/debian\/?$/ { print $2; exit }')
+        awk '$1 ~ /^(bookworm|trixie|stable|oldstable)$/ && $2 ~ /\/debian(\.list)?\/?$/ {
+            sub(/\/$/, "", $2); print $2; exit }')
     mirror=${DEBIAN_MIRROR:-$mirror}
     if [ -z "$mirror" ]; then
         echo "apt names no Debian mirror here. Set DEBIAN_MIRROR to one." >&2

@@ -16,7 +16,6 @@ apt-get "${apt_options[@]}" download "$kernel" busybox-static seabios qemu-syste
 for deb in *.deb; do
     dpkg-deb -x "$deb" root
 done
-depmod -b root "${kernel#linux-image-}"
 
 # Decompressing the kernel here saves doing it in the emulator at every boot.
 mv root/boot/vmlinuz-* root/boot/vmlinuz

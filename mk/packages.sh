@@ -21,7 +21,7 @@ echo "These system packages are missing and will be installed: ${missing[*]}"
 root=()
 if [ "$(id -u)" -ne 0 ]; then
     root=(sudo)
-    sudo -v || { echo "Install them as root with apt-get, then run make again." >&2; exit 1; }
+    sudo true || { echo "Install them as root with apt-get, then run make again." >&2; exit 1; }
 fi
 step=$(dirname "$0")/step.sh
 "$step" "$log" "Updating the package lists" "${root[@]}" apt-get update

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Where the emulator's parts are, and building those that are missing."""
 
+import hashlib
 import os
 import subprocess
 import sys
@@ -35,6 +36,13 @@ class Build:
     @property
     def dom0(self) -> Path:
         return self.root / "images/dom0.cpio"
+
+    def digest(self) -> str:
+        """Changes with the emulator, the hypervisor or dom0, any of which can change a time."""
+        digest = hashlib.sha256()
+        for path in (self.qemu, self.xen, self.dom0):
+            digest.update(path.read_bytes())
+        return f"{self.flavour} {digest.hexdigest()[:16]}"
 
 
 def _checkout() -> Path | None:

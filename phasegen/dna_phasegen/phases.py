@@ -54,9 +54,9 @@ def _cell_from_files(paths: Sequence[Path], seed: int) -> Cell:
 
 
 def table_from_profile(
-    folder: Path, report: Report, seed: int = 0, workers: int | None = None
+    folder: Path, report: Report, seed: int = 0, workers: int | None = None, partial: bool = False
 ) -> Table:
-    profile = read_profile(folder)
+    profile = read_profile(folder, partial)
     about = profile.about
     try:
         host = about["platform"]

@@ -14,7 +14,7 @@ from dna_common.errors import DnaError
 from dna_common.files import csv_text, read_text, write_whole
 from dna_common.manifest import Manifest
 
-MANIFEST = Manifest("profile", 1, ("name", "program", "digest", "target", "platform"))
+MANIFEST = Manifest("profile", 1, ("name", "program", "digest", "target", "platform", "plan"))
 COLUMNS = ("ns", "instructions", "references", "misses")
 
 Windows = NDArray[np.int64]
@@ -28,6 +28,12 @@ class Run(NamedTuple):
 
     def path(self, folder: Path) -> Path:
         return folder / "runs" / f"w{self.ways:02}-b{self.bandwidth:02}-r{self.number:03}.csv"
+
+
+def planned_runs(plan: dict[str, Any]) -> list[Run]:
+    """Those that the latest `dna profile` command asked for."""
+    ways, bandwidth = plan["ways"], plan["bandwidth"]
+    return [Run(w, b, n) for n in range(plan["runs"]) for w in ways for b in bandwidth]
 
 
 def write_run(folder: Path, run: Run, windows: Windows) -> None:
@@ -57,8 +63,14 @@ class Profile:
     """The files of each (ways, bandwidth)."""
 
 
-def read_profile(folder: Path) -> Profile:
+def read_profile(folder: Path, partial: bool = False) -> Profile:
     about = MANIFEST.read(folder)
+    missing = sum(not run.path(folder).exists() for run in planned_runs(about["plan"]))
+    if missing and not partial:
+        raise DnaError(
+            f"the sweep in {folder} is unfinished, with {missing} runs to go. Run dna profile "
+            "again to resume it, or use --partial and accept times that may be far too low"
+        )
     runs = defaultdict(list)
     for path in sorted((folder / "runs").glob("w*.csv")):
         found = re.fullmatch(r"w(\d+)-b(\d+)-r\d+\.csv", path.name)

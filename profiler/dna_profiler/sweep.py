@@ -12,13 +12,14 @@ import numpy as np
 from dna_common.errors import DnaError
 from dna_common.progress import rough_time, say
 from dna_emulator.build import Build
-from dna_profiler.profile import MANIFEST, Run, Windows, write_run
+from dna_profiler.profile import MANIFEST, Run, Windows, planned_runs, write_run
 from dna_targets import emulated
 from dna_targets.xen import Record, Xen
 from dna_workloads.program import Program
 
 GUEST = "profiled"
 TYPICAL_RUN_S = 1.2
+DRAIN_EVERY_MS = 3000  # At the shortest interval, Xen's log holds twice this.
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,15 @@ def windows_of(samples: Sequence[Record]) -> Windows:
 
 
 def measure(xen: Xen, run: Run, interval_us: int) -> Windows:
+    samples: list[Record] = []
+
+    def drain() -> None:
+        samples.extend(xen.query("samples", "--first", len(samples)))
+
     xen.xl("dna-policy", "static", f"1={run.ways},{run.bandwidth}")
-    xen.xl("dna-release", "--jobs=1", "--cold", "--wait", f"--sample={interval_us}", "--delay=25ms")
-    samples = xen.query("samples")
+    options = ["--jobs=1", "--cold", f"--sample={interval_us}", "--delay=25ms"]
+    xen.run_jobs(options, DRAIN_EVERY_MS, drain)
+    drain()
     xen.check_jobs(samples, GUEST)
     return windows_of(samples)
 
@@ -76,20 +83,21 @@ def _set_up(xen: Xen, sweep: Sweep, platform: Record) -> None:
 
     # A guest's first run does extra work, such as filling the kernel's own caches.
     xen.xl("dna-policy", "none")
-    xen.xl("dna-release", "--jobs=1", "--sample=0")
-    xen.wait(round(sweep.timeout_s * 1000) + 100, too_long)
+    xen.run_jobs(["--jobs=1", "--sample=0"], round(sweep.timeout_s * 1000) + 100, too_long)
     xen.check_jobs(xen.query("jobs"), GUEST)
 
 
 def run_sweep(sweep: Sweep, folder: Path, build: Build, workers: int | None = None) -> None:
     """Measure whatever the folder still lacks."""
-    about = sweep.about()
+    about = sweep.about() | {"build": build.digest()}
     MANIFEST.check(folder, about)
-    wanted = [Run(w, b, n) for n in range(sweep.runs) for w in sweep.ways for b in sweep.bandwidth]
+    plan = {"ways": list(sweep.ways), "bandwidth": list(sweep.bandwidth), "runs": sweep.runs}
+    wanted = planned_runs(plan)
     todo = [run for run in wanted if not run.path(folder).exists()]
     if len(todo) < len(wanted):
         say(f"{len(wanted) - len(todo)} of {len(wanted)} runs are already in {folder}")
     if not todo:
+        MANIFEST.write(folder, about, platform=MANIFEST.read(folder)["platform"], plan=plan)
         return
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -102,7 +110,7 @@ def run_sweep(sweep: Sweep, folder: Path, build: Build, workers: int | None = No
         platform = xen.platform()
         MANIFEST.check(folder, about | {"platform": platform})
         _set_up(xen, sweep, platform)
-        MANIFEST.write(folder, about | {"platform": platform})
+        MANIFEST.write(folder, about | {"platform": platform}, plan=plan)
 
         def do(run: Run) -> None:
             start = time.monotonic()

@@ -52,7 +52,8 @@ class Manifest:
         elif folder.exists() and not folder.is_dir():
             raise DnaError(f"{folder} is a file, and the output must be a folder")
 
-    def write(self, folder: Path, content: dict[str, Any]) -> None:
+    def write(self, folder: Path, content: dict[str, Any], **changing: Any) -> None:
+        """`changing` is stored too, and may differ from what the folder had."""
         self.check(folder, content)
-        whole = {"format": f"dna-{self.kind}", "version": self.version, **content}
+        whole = {"format": f"dna-{self.kind}", "version": self.version, **content, **changing}
         write_whole(self.path(folder), (json.dumps(whole, indent=2) + "\n").encode())

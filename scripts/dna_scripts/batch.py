@@ -41,6 +41,12 @@ def _read_tables(experiment: Experiment, home: Path) -> dict[str, Table]:
             )
         if not table.platform.cpu:
             say(f"warning: {path} does not say where it was measured")
+        least = (limits.min_ways, limits.min_bandwidth)
+        if copied := sum(
+            not cell.measured and w >= least[0] and b >= least[1]
+            for (w, b), cell in table.cells.items()
+        ):
+            say(f"warning: {path} has {copied} configurations in use that were not measured")
         tables[table.name] = table
     if unknown := experiment.programs.keys() - tables.keys():
         raise DnaError(f"[programs] names {min(unknown)}, but the tables are {', '.join(tables)}")
@@ -84,6 +90,10 @@ def run_experiment(
         "target": emulated.TARGET,
         "timeline": timeline,
     }
+    MANIFEST.check(folder, about)  # Before a build that may take long, and again after it.
+    build = find_build()
+    programs = [_program(table, experiment, path.parent, build) for table in tables.values()]
+    about |= {"build": build.digest(), "programs": {p.name: p.digest() for p in programs}}
     MANIFEST.check(folder, about)
     runs = results.runs_of(experiment.model_dump())
     todo = {run: _draw(experiment, tables, run) for run in runs if not run.path(folder).exists()}
@@ -108,15 +118,12 @@ def run_experiment(
         return do
 
     if todo:
-        build = find_build()
-        programs = [_program(table, experiment, path.parent, build) for table in tables.values()]
         folder.mkdir(parents=True, exist_ok=True)
         busy_s = sum(run.utilization for run in todo) * experiment.duration_s
         work_s = busy_s * HOST_S_PER_BUSY_S + len(todo) * SET_UP_S
         machines = min(workers or emulated.default_workers(work_s), len(todo))
-        say(
-            f"{len(todo)} runs on the emulator: about {rough_time(emulated.BOOT_S + work_s / machines)}"
-        )
+        estimate = rough_time(emulated.BOOT_S + work_s / machines)
+        say(f"{len(todo)} runs on the emulator: about {estimate}")
         emulated.spread(build, experiment.cores, machines, prepare, list(todo), "Runs finished")
 
     found = results.read_results(folder)

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The dna command. Each subcommand imports what it needs, since scikit-learn is slow to load."""
 
+import math
 import re
 from pathlib import Path
 from typing import Any
@@ -119,6 +120,8 @@ def profile(
     from dna_profiler.sweep import Sweep, run_sweep
     from dna_workloads.catalogue import resolve
 
+    if math.isnan(interval + timeout):
+        raise click.UsageError("--interval and --timeout must be numbers")
     build = find_build()
     chosen = resolve(program, build.programs, files, name)
     sweep = Sweep(chosen, ways, bandwidth, runs, round(interval * 1000), timeout)
@@ -129,14 +132,15 @@ def profile(
 @main.command()
 @click.argument("profile_dir", type=FOLDER)
 @click.option("--seed", default=0, type=click.IntRange(0, 2**32 - 1), help="For the clustering.")
+@click.option("--partial", is_flag=True, help="Accept a sweep that has not finished.")
 @with_workers
 @to_table
-def phases(profile_dir: Path, seed: int, workers: int | None, output: Path) -> None:
+def phases(profile_dir: Path, seed: int, partial: bool, workers: int | None, output: Path) -> None:
     """Cluster a profile's windows into a phase table."""
     from dna_phasegen.phases import table_from_profile
     from dna_phasegen.table import write_table
 
-    table = table_from_profile(profile_dir, note, seed, workers)
+    table = table_from_profile(profile_dir, note, seed, workers, partial)
     write_table(table, output)
     say(f"Wrote {output}: {table.phase_count} phases in {len(table.cells)} configurations")
 

@@ -11,6 +11,7 @@ from dna_targets.xen import Record, Xen
 GUEST = "tasks"
 DRAIN_EVERY_MS = 500
 STALL_MS = 30_000
+INSTANTS = {"release_ns", "deadline_ns", "start_ns", "finish_ns", "time_ns"}
 
 
 class Driver:
@@ -50,10 +51,20 @@ class Driver:
                 raise DnaError(f"no job has ended for {quiet_ms} ms. The guest said:\n{console}")
 
         options = ["--log-decisions"] if decisions else []
-        self.xen.xl("dna-release", limit, "--cold", "--sample=0", *options)
-        self.xen.wait(DRAIN_EVERY_MS, drain)
+        self.xen.run_jobs([limit, "--cold", "--sample=0", *options], DRAIN_EVERY_MS, drain)
         drain()
         return logs
+
+    def _translate(self, record: Record, start_ns: int) -> None:
+        """From Xen's numbering and clock to the experiment's."""
+        idle, task = record.pop("domid") is None, record.pop("vcpu") - 1
+        record["core"] = record.pop("cpu") - 1
+        for key in record.keys() & INSTANTS:
+            record[key] -= start_ns
+        if idle:
+            record.update(task=None, job=None, instructions=None, deadline_ns=None)
+        else:
+            record.update(task=task, program=self._tasks[task].program)
 
     def run(self, policy: str, duration_s: float, decisions: bool) -> Outcome:
         """Times in the outcome count from the first release."""
@@ -65,21 +76,7 @@ class Driver:
         end = max(job["finish_ns"] for job in logs["jobs"])
         logs["decisions"] = [d for d in logs["decisions"] if start <= d["time_ns"] <= end]
         for record in (*logs["jobs"], *logs["decisions"]):
-            idle = record.pop("domid") is None
-            vcpu = record.pop("vcpu")
-            record["core"] = record.pop("cpu") - 1
-            for key in record.keys() & {
-                "release_ns",
-                "deadline_ns",
-                "start_ns",
-                "finish_ns",
-                "time_ns",
-            }:
-                record[key] -= start
-            if idle:
-                record |= dict.fromkeys(("task", "job", "instructions", "deadline_ns"))
-            else:
-                record |= {"task": vcpu - 1, "program": self._tasks[vcpu - 1].program}
+            self._translate(record, start)
         logs["jobs"].sort(key=lambda job: (job["task"], job["job"]))
         tasks = [task._asdict() for task in self._tasks]
         return {"tasks": tasks, "stats": stats, "cores": cores, **logs}

@@ -64,7 +64,8 @@ class Xen:
         """Boot a guest that serves jobs. With several vCPUs, vCPU 0 does its housekeeping."""
         options = GUEST_OPTIONS
         if vcpus > 1:
-            options += f" isolcpus=1-{vcpus - 1} rcu_nocbs=1-{vcpus - 1} irqaffinity=0"
+            # A timer tick would count as progress, and a throttled job would take more of them.
+            options += f" isolcpus=1-{vcpus - 1} nohz_full=1-{vcpus - 1} irqaffinity=0"
         ramdisk, config = f"/tmp/{name}.cpio", f"/tmp/{name}.cfg"
         self.run(
             *("sh", "-c", 'cat "$0" - >"$1"', f"{GUEST_FILES}/guest.cpio", ramdisk),
@@ -100,13 +101,17 @@ class Xen:
     def guest_console(self, name: str) -> str:
         return self.host.run(["cat", self._console_path(name)]).stdout
 
-    def wait(self, step_ms: int, between: Callable[[], None]) -> None:
-        """Wait for all jobs, calling `between` after each step_ms of the host's time."""
-        argv = ["xl", "dna-wait", "--timeout", f"{step_ms}ms"]
-        while (result := self.host.run(argv)).returncode == WAIT_TIMED_OUT:
+    def run_jobs(self, options: Sequence[str], step_ms: int, between: Callable[[], None]) -> None:
+        """Release and wait for all jobs, calling `between` after each step_ms of Xen's time."""
+        argv = ["dna-release", *options]
+        while True:
+            result = self.host.run(["xl", *argv, f"--timeout={step_ms}ms"])
+            if result.returncode != WAIT_TIMED_OUT:
+                break
             between()
+            argv = ["dna-wait"]
         if result.returncode:
-            raise DnaError(f"waiting for the jobs failed:\n{result.stderr.strip()}")
+            raise DnaError(f"`xl {shlex.join(argv)}` failed in dom0:\n{result.stderr.strip()}")
 
     def check_jobs(self, jobs: Iterable[Record], guest: str) -> None:
         """A program that failed ends early, and its times would pass for good ones."""

@@ -49,7 +49,7 @@ class Rig(Xen):
     def reset(self):
         script = f"""
             xl dna-policy off && xl dna-unbind {GUEST} all &&
-            for name in $(xl dna-tables | awk 'NR > 1 {{ print $1 }}'); do xl dna-unload $name; done &&
+            xl dna-tables | awk 'NR > 1 {{ print $1 }}' | xargs -rn1 xl dna-unload &&
             xl dna-policy {DEFAULTS}
         """
         self.run("sh", "-c", script)

@@ -394,15 +394,17 @@ int main_dna_release(int argc, char **argv)
         {"cold", 0, 0, 'C'},
         {"log-decisions", 0, 0, 'l'},
         {"wait", 0, 0, 'w'},
+        {"timeout", 1, 0, 't'},
         COMMON_LONG_OPTS
     };
     libxl_dna_release_params params;
     bool wait = false;
+    uint64_t timeout = UINT64_MAX;
     int opt;
 
     libxl_dna_release_params_init(&params);
 
-    SWITCH_FOREACH_OPT(opt, "d:n:D:s:Clw", opts, "dna-release", 0) {
+    SWITCH_FOREACH_OPT(opt, "d:n:D:s:Clwt:", opts, "dna-release", 0) {
     case 'd':
         params.duration_ns = not_zero("--duration",
                                       dna_parse_time("--duration", optarg));
@@ -422,6 +424,9 @@ int main_dna_release(int argc, char **argv)
     case 'l':
         params.log_decisions = true;
         break;
+    case 't':
+        timeout = dna_parse_time("--timeout", optarg);
+        /* fall through */
     case 'w':
         wait = true;
         break;
@@ -431,7 +436,7 @@ int main_dna_release(int argc, char **argv)
     if (libxl_dna_release(ctx, &params))
         return EXIT_FAILURE;
 
-    return wait ? wait_for_jobs(UINT64_MAX) : EXIT_SUCCESS;
+    return wait ? wait_for_jobs(timeout) : EXIT_SUCCESS;
 }
 
 int main_dna_stop(int argc, char **argv)

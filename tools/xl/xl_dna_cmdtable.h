@@ -84,6 +84,7 @@
       "-C, --cold                Empty the caches first\n"
       "-l, --log-decisions       Log every decision with its inputs\n"
       "-w, --wait                Return when every job has completed\n"
+      "-t, --timeout=TIME        The same, but give up waiting with exit status 3\n"
       DNA_TIME_HELP
     },
     { "dna-stop",

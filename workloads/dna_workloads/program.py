@@ -54,6 +54,20 @@ def find_executable(command: str) -> Path:
     return Path(os.path.abspath(found))
 
 
+def _with_what_it_loads(executable: Path) -> dict[str, Path]:
+    """Its libraries, or a script's interpreter and that one's libraries."""
+    files = {str(executable): executable}
+    with executable.open("rb") as file:
+        first_line = file.readline(256)
+    if first_line.startswith(b"#!"):
+        interpreter, *rest = os.fsdecode(first_line[2:]).split() or ["sh"]
+        commands = [interpreter, *(rest[-1:] if interpreter.endswith("/env") else [])]
+        files |= {str(path): path for path in map(find_executable, commands)}
+    for path in list(files.values()):
+        files |= ramdisk.libraries(path)
+    return files
+
+
 def from_command(
     argv: Sequence[str], cwd: Path, extra: Iterable[Path] = (), name: str | None = None
 ) -> Program:
@@ -67,7 +81,7 @@ def from_command(
     # The guest has its own /dev, /proc and /sys.
     wanted += [Path(p) for p in named if os.path.isfile(p) and not re.match("/(dev|proc|sys)/", p)]
 
-    files = {str(executable): executable, **ramdisk.libraries(executable)}
+    files = _with_what_it_loads(executable)
     size = 0
     for path in wanted:
         for file in filter(Path.is_file, path.rglob("*") if path.is_dir() else [path]):
@@ -89,4 +103,7 @@ def guest_archive(programs: Iterable[Program]) -> bytes:
         words = "".join(f"{word}\0" for word in (program.cwd, *program.argv))
         files |= {**program.files, f"/programs/{program.name}": os.fsencode(words)}
         folders.append(program.cwd)
+        # Only the linker's cache knows of libraries outside its built-in folders.
+        if any(".so" in p and not p.startswith(("/lib", "/usr/lib/x86")) for p in program.files):
+            files["/etc/ld.so.cache"] = Path("/etc/ld.so.cache")
     return ramdisk.archive(files, tuple(folders))

@@ -43,6 +43,7 @@ bool lockstep_enabled;
 static CoreClock *clocks;
 static CPUState *executing;
 static int64_t round_end;
+static int64_t last_read;   /* the latest time that any core has seen */
 static unsigned max_round;
 static void (*after_slice)(CPUState *cpu);
 
@@ -138,7 +139,11 @@ bool lockstep_is_ahead(CPUState *cpu)
     /* The reading instruction is already counted. */
     int64_t now = executing_time() - 1;
 
-    return now >= round_end || furthest_behind(now);
+    if (now >= round_end || furthest_behind(now)) {
+        return true;
+    }
+    last_read = now;
+    return false;
 }
 
 bool lockstep_is_alone(void)
@@ -150,6 +155,9 @@ static void run_slice(CPUState *cpu)
 {
     CoreClock *clock = &clocks[cpu->cpu_index];
     int exit;
+
+    /* Only a core that the I/O thread has just woken can be this far back. */
+    clock->now = MAX(clock->now, last_read);
 
     set_clock(clock->now);
     cpu->icount_budget = round_end - clock->now;
