@@ -38,7 +38,7 @@ def throttling(xen: Xen) -> None:
     rows: list[list[object]] = [["partitions", "budget a ms", "misses a ms", "error"]]
     for bandwidth in (1, 2, 4, 8):
         run_alone(xen, "bomb-long", bandwidth, 1)
-        samples, budget = xen.query("samples"), xen.query("show")[0]["budget"]
+        samples, budget = xen.query("samples"), bandwidth * 70_000 // 64
         first, last = samples[len(samples) // 3], samples[len(samples) * 2 // 3]
         rate = (last["misses"] - first["misses"]) * 1e6 / (last["time_ns"] - first["time_ns"])
         rows.append([bandwidth, budget, f"{rate:.1f}", f"{rate / budget - 1:+.2%}"])

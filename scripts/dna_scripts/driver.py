@@ -11,7 +11,7 @@ from dna_targets.xen import Record, Xen
 GUEST = "tasks"
 DRAIN_EVERY_MS = 500
 STALL_MS = 30_000
-INSTANTS = {"release_ns", "deadline_ns", "start_ns", "finish_ns", "time_ns"}
+INSTANTS = {"release_ns", "deadline_ns", "start_ns", "finish_ns", "time_ns", "seen_ns"}
 
 
 class Driver:
@@ -62,7 +62,7 @@ class Driver:
         for key in record.keys() & INSTANTS:
             record[key] -= start_ns
         if idle:
-            record.update(task=None, job=None, instructions=None, deadline_ns=None)
+            record.update(task=None, job=None, instructions=None, deadline_ns=None, seen_ns=None)
         else:
             record.update(task=task, program=self._tasks[task].program)
 

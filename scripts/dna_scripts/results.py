@@ -16,7 +16,7 @@ JOB_COLUMNS = (
     *("execution_ns", "instructions", "references", "misses", "program"),
 )
 DECISION_COLUMNS = (
-    *("time_ns", "core", "task", "job", "instructions", "deadline_ns"),
+    *("time_ns", "core", "task", "job", "seen_ns", "instructions", "deadline_ns"),
     *("ways", "bandwidth", "mask"),
 )
 

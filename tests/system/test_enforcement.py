@@ -69,10 +69,28 @@ def test_switching_tasks_earns_no_extra_budget(xen):
     xen.bind(1, 1, "cache-bomb")
     xen.bind(2, 1, "cache-bomb", options="-b 300us -d 1s")
     xen.bind(3, 1, "cache-bomb", "700us", "-b 200us")
-    xen.do("dna-policy static 1=5,4")
+    xen.do("dna-policy -k 20us -K 100ms static 1=5,4")
     jobs = xen.release()
     elapsed_ms = (jobs[-1]["finish_ns"] - jobs[0]["release_ns"]) / MS
     assert sum(job["misses"] for job in jobs) < 1.01 * elapsed_ms * 4 * 70e3 / 64
+
+
+def test_a_waiting_job_does_not_spend_the_running_jobs_budget(xen):
+    xen.do("dna-policy -k 100us -K 1ms static 1=10,1")
+    xen.bind(1, 1, "long", options="-d 1s")
+    xen.release()
+    alone = xen.release()[0]
+    xen.bind(2, 1, "stream-filter")
+    assert of(1, xen.release())[0]["execution_ns"] < 1.1 * alone["execution_ns"]
+
+
+def test_throttling_does_not_change_a_jobs_instruction_count(xen):
+    xen.bind(1, 1, "cache-bench")
+    counts = []
+    for share in ("20,20", "20,20", "3,2"):
+        xen.do(f"dna-policy static 1={share}")
+        counts.append(xen.release()[0]["instructions"])
+    assert counts[2] == pytest.approx(counts[1], rel=0.01)
 
 
 def test_instructions_are_the_same_with_and_without_preemption(xen):

@@ -41,6 +41,7 @@ def test_one_guest_for_each_task_from_boot_to_power_off(build):
         assert [task["domid"] for task in xen.query("list")] == [1]
         xen.do("destroy one")
         assert xen.query("list") == []
+        assert "2 tasks were unbound, destroyed or stopped" in xen.refused("dna-wait")
         xen.do("dna-unload cache-bomb")
 
         xen.do("dna-policy off")

@@ -64,13 +64,13 @@ def test_every_logged_decision_replays_on_the_host(xen, policy, exclusive):
     stats, logged = xen.query("stats"), decisions(xen)
 
     tables = [load(read_table(SHIPPED / f"{name}.dna")) for name in (*MIX, "xz")]
-    for cores in logged[:-1]:
+    for cores in logged:
         running = [
             record["domid"]
             and native.Job(
                 tables[record["vcpu"] - 1],
                 record["instructions"],
-                record["deadline_ns"] - record["time_ns"],
+                record["deadline_ns"] - record["seen_ns"],
             )
             for record in cores
         ]
@@ -80,8 +80,9 @@ def test_every_logged_decision_replays_on_the_host(xen, policy, exclusive):
         assert [int(record["mask"], 16) for record in cores] == [m or 0xC0000 for m in masks]
 
     # A decision comes at every tick, and before each job starts.
-    times = [cores[0]["time_ns"] for cores in logged]
-    assert max(b - a for a, b in itertools.pairwise(times)) < 1.2 * MS
+    for old, new in itertools.pairwise(logged):
+        idle = not any(record["domid"] for record in old)
+        assert idle or new[0]["time_ns"] - old[0]["time_ns"] < 1.2 * MS
     for job in jobs:
         seen = [c[job["cpu"] - 1] for c in logged if c[0]["time_ns"] < job["finish_ns"]]
         assert any(
@@ -90,10 +91,11 @@ def test_every_logged_decision_replays_on_the_host(xen, policy, exclusive):
 
     changes = sum(
         a["mask"] != b["mask"]
-        for old, new in itertools.pairwise(logged)
+        for old, new in itertools.pairwise([logged[-1], *logged])  # It starts as it ends: idle.
         for a, b in zip(old, new, strict=False)
     )
     assert stats["mask_writes"] == changes > 10
+    assert stats["decisions"] == len(logged)
     assert 0 < stats["cost_mean_ns"] <= stats["cost_p99_ns"] <= stats["cost_max_ns"]
 
 
@@ -142,4 +144,4 @@ def test_vc2m_is_computed_from_tables_and_periods_and_stays_put(xen):
     xen.release("-d 1ms --log-decisions")
     second = expected(70, 5000, 50, 90)
     assert second != first
-    assert all(outcome(cores) == second for cores in decisions(xen)[:-1])
+    assert all(outcome(cores) == second for cores in decisions(xen))

@@ -32,6 +32,6 @@ def test_xl_gives_the_reason_and_stock_rtds_still_works(machines, reason):
     xen = Rig(machines[reason])
     xen.create_pool(1)
     assert "RTDS" in xen.do("sched-rtds")
-    for line in ("dna-info", "dna-policy dna", "dna-tables"):
+    for line in ("dna-info", "dna-policy dna", "dna-tables", "dna-wait"):
         assert reason in xen.refused(line)
     machines[reason].close()

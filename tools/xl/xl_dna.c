@@ -364,18 +364,26 @@ static int wait_for_jobs(uint64_t timeout)
 
     for (;;) {
         libxl_dna_info info;
-        uint32_t unfinished;
+        uint32_t unfinished, dropped;
         uint64_t now;
 
         if (libxl_dna_get_info(ctx, &info))
             return EXIT_FAILURE;
+        if (info.unavailable) {
+            libxl_dna_info_dispose(&info);
+            return dna_show_policy(false);      /* says why, and fails */
+        }
         unfinished = info.unfinished;
+        dropped = info.dropped;
         now = info.now_ns;
         start = start ?: now;
         libxl_dna_info_dispose(&info);
 
+        if (!unfinished && dropped)
+            fprintf(stderr, "%u tasks were unbound, destroyed or stopped with "
+                    "jobs still to run\n", dropped);
         if (!unfinished)
-            return EXIT_SUCCESS;
+            return exit_code(dropped);
         if (now - start >= timeout) {
             fprintf(stderr, "%u tasks have jobs still to run\n", unfinished);
             return EXIT_TIMEOUT;

@@ -28,6 +28,7 @@ static const struct dna_field info_fields[] = {
     FIELD(policies, DNA_TEXT, 0),
     FIELD(tasks, DNA_U32, 0),
     FIELD(unfinished, DNA_U32, 0),
+    FIELD(dropped, DNA_U32, 0),
     FIELD(now_ns, DNA_U64, 0),
     { }
 }, policy_fields[] = {
@@ -145,6 +146,7 @@ static const struct dna_field decision_fields[] = {
     FIELD(decision, DNA_U64, 0),
     FIELD(time_ns, DNA_U64, 14),
     JOB_FIELDS,
+    FIELD(seen_ns, DNA_U64, 14),
     FIELD(instructions, DNA_U64, 0),
     FIELD(deadline_ns, DNA_U64, 14),
     FIELD(ways, DNA_U32, 0),

@@ -200,7 +200,7 @@ static void serve_vcpu(int dir, unsigned int vcpu)
 static int serve(const char *path)
 {
     int dir = open(path, O_DIRECTORY | O_CLOEXEC);
-    long vcpu, nr = sysconf(_SC_NPROCESSORS_CONF);
+    long vcpu, nr = sysconf(_SC_NPROCESSORS_ONLN);
 
     if ( dir < 0 )
         err(1, "%s", path);

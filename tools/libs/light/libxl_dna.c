@@ -55,14 +55,13 @@ static int copy_name(libxl__gc *gc, char *to, const char *name)
     return rc;
 }
 
-static int command(libxl__gc *gc, uint32_t cmd, bool force, const char *name,
-                   const void *data, uint32_t size)
+static int command(libxl__gc *gc, uint32_t cmd, uint32_t flags,
+                   const char *name, const void *data, uint32_t size)
 {
     char reason[XEN_DNA_REASON_SIZE];
     int rc = check_name(gc, name);
 
-    if (!rc && xc_dna_command(CTX->xch, cmd, force ? XEN_DNA_force : 0, name,
-                              data, size, reason))
+    if (!rc && xc_dna_command(CTX->xch, cmd, flags, name, data, size, reason))
         rc = libxl__dna_failed(gc, reason);
     return rc;
 }
@@ -83,7 +82,8 @@ int libxl_dna_table_load(libxl_ctx *ctx, const char *path, const char *name,
     if (!file || ferror(file))
         LOGE(ERROR, "cannot read %s", path);
     else
-        rc = command(gc, XEN_DNA_OP_load, force, name, data, size);
+        rc = command(gc, XEN_DNA_OP_load, force ? XEN_DNA_force : 0, name,
+                     data, size);
 
     if (file)
         fclose(file);
@@ -94,7 +94,7 @@ int libxl_dna_table_load(libxl_ctx *ctx, const char *path, const char *name,
 int libxl_dna_table_unload(libxl_ctx *ctx, const char *name)
 {
     GC_INIT(ctx);
-    int rc = command(gc, XEN_DNA_OP_unload, false, name, NULL, 0);
+    int rc = command(gc, XEN_DNA_OP_unload, 0, name, NULL, 0);
 
     GC_FREE;
     return rc;
@@ -167,12 +167,15 @@ int libxl_dna_bind(libxl_ctx *ctx, uint32_t domid, uint32_t vcpu,
 
     if (b->cpu >= 0) {
         before = libxl__zalloc(gc, size);
-        rc = pin(gc, domid, vcpu, b->cpu, before, size);
+        /* Do not move a running task only to have the binding refused. */
+        rc = command(gc, XEN_DNA_OP_bind, XEN_DNA_check, NULL, &binding,
+                     sizeof(binding)) ?:
+             pin(gc, domid, vcpu, b->cpu, before, size);
         if (rc)
             goto out;
     }
 
-    rc = command(gc, XEN_DNA_OP_bind, false, NULL, &binding, sizeof(binding));
+    rc = command(gc, XEN_DNA_OP_bind, 0, NULL, &binding, sizeof(binding));
     if (!rc)
         rc = set_reservation(gc, domid, vcpu, period_us, period_us);
     else if (before)
@@ -191,7 +194,7 @@ int libxl_dna_unbind(libxl_ctx *ctx, uint32_t domid, uint32_t vcpu)
         .domid = min_t(uint32_t, domid, UINT16_MAX),
         .vcpu = min_t(uint32_t, vcpu, UINT16_MAX),
     };
-    int rc = command(gc, XEN_DNA_OP_unbind, false, NULL, &binding,
+    int rc = command(gc, XEN_DNA_OP_unbind, 0, NULL, &binding,
                      sizeof(binding)) ?:
              set_reservation(gc, domid, vcpu, RTDS_DEFAULT_PERIOD_US,
                              RTDS_DEFAULT_BUDGET_US);
@@ -259,7 +262,7 @@ int libxl_dna_policy_set(libxl_ctx *ctx, const libxl_dna_policy *p)
         };
 
     if (!rc)
-        rc = command(gc, XEN_DNA_OP_set_policy, false, NULL, &policy,
+        rc = command(gc, XEN_DNA_OP_set_policy, 0, NULL, &policy,
                      sizeof(policy));
 
     GC_FREE;
@@ -277,7 +280,7 @@ int libxl_dna_release(libxl_ctx *ctx, const libxl_dna_release_params *p)
         .flags = (p->cold ? XEN_DNA_RELEASE_cold : 0) |
                  (p->log_decisions ? XEN_DNA_RELEASE_decisions : 0),
     };
-    int rc = command(gc, XEN_DNA_OP_release, false, NULL, &release,
+    int rc = command(gc, XEN_DNA_OP_release, 0, NULL, &release,
                      sizeof(release));
 
     GC_FREE;
@@ -287,7 +290,7 @@ int libxl_dna_release(libxl_ctx *ctx, const libxl_dna_release_params *p)
 int libxl_dna_stop(libxl_ctx *ctx, bool drop)
 {
     GC_INIT(ctx);
-    int rc = command(gc, XEN_DNA_OP_stop, drop, NULL, NULL, 0);
+    int rc = command(gc, XEN_DNA_OP_stop, drop ? XEN_DNA_force : 0, NULL, NULL, 0);
 
     GC_FREE;
     return rc;

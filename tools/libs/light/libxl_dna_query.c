@@ -73,6 +73,7 @@ int libxl_dna_get_info(libxl_ctx *ctx, libxl_dna_info *info)
             .shared_ways = in.shared_ways,
             .tasks = in.tasks,
             .unfinished = in.unfinished,
+            .dropped = in.dropped,
             .now_ns = in.now,
         };
         convert_policy(gc, &in.policy, &info->policy);
@@ -201,6 +202,7 @@ static libxl_dna_decision convert_decision(libxl__gc *gc,
 {
     return (libxl_dna_decision){
         .decision = in->decision,
+        .seen_ns = in->seen,
         .time_ns = in->time,
         .cpu = in->cpu,
         .domid = domid_of(in->domid),

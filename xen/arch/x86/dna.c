@@ -35,6 +35,9 @@
 #define FIXED0_USR          (1U << 1)
 #define GLOBAL_BITS         ((1ULL << 32) | ((1U << NR_PMCS) - 1))
 
+/* Some parts interrupt without end if a counter is preloaded with less. */
+#define LEAST_PERIOD        32U
+
 /* CPUID 0xa: a set bit in EBX means that the event is missing. */
 #define CPUID_PMU           0xa
 #define NEEDED_EVENTS       ((1U << 1) | (1U << 3) | (1U << 4))
@@ -236,7 +239,7 @@ void arch_dna_set_alarm(uint32_t misses)
         return;
 
     /* This address takes 32 bits and extends their sign. */
-    wrmsrl(MSR_P6_PERFCTR(PMC_ALARM), (uint32_t)-misses);
+    wrmsrl(MSR_P6_PERFCTR(PMC_ALARM), -max(misses, LEAST_PERIOD));
     wrmsrl(MSR_P6_EVNTSEL(PMC_ALARM),
            EVENT_MISSES | EVNTSEL_USR | EVNTSEL_INT | EVNTSEL_ENABLE);
 }

@@ -65,6 +65,8 @@ struct xen_dna_job {
 
 /* load: accept another platform's table.  stop: drop released jobs too. */
 #define XEN_DNA_force           (1U << 0)
+/* bind: check all that does not depend on the vCPU's CPU, and stop there. */
+#define XEN_DNA_check           (1U << 1)
 
 #define XEN_DNA_NO_POOL         0xffffffffU
 #define XEN_DNA_NO_DOMAIN       0xffffU
@@ -92,6 +94,7 @@ struct xen_dna_info {
     char cpu[XEN_DNA_CPU_SIZE];
     uint32_t ways, way_kib, classes, shared_ways;
     uint32_t tasks, unfinished;         /* those with jobs still to run */
+    uint32_t dropped, pad;              /* those that lost jobs since release */
     uint64_t now;
     struct xen_dna_policy policy;
 };
@@ -174,6 +177,7 @@ struct xen_dna_sample {
 struct xen_dna_decision {
     uint16_t domid, vcpu, cpu, pad;
     uint64_t decision, time;
+    uint64_t seen;                      /* when the core reported the rest */
     uint64_t job, instructions;
     uint64_t deadline;                  /* virtual, if the policy uses slack */
     uint16_t ways, bandwidth;

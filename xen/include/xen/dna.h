@@ -32,8 +32,14 @@ void dna_pick_offer(struct dna_pick *pick, const struct sched_unit *unit);
 struct sched_unit *dna_pick_end(struct dna_pick *pick, struct sched_unit *stock,
                                 bool tasklet);
 
-/* @unit has joined the run queue.  The pool lock is held. */
-void dna_unit_queued(const struct sched_unit *unit);
+/*
+ * @unit has joined the run queue.  Removes from @candidates the CPUs that would
+ * not take it from RTDS.  The pool lock is held.
+ */
+void dna_unit_queued(const struct sched_unit *unit, cpumask_t *candidates);
+
+/* Does @cpu have a job, or is it throttled?  If so it only looks idle. */
+bool dna_cpu_is_taken(unsigned int cpu);
 
 /* @unit is leaving its pool.  No scheduler lock is held. */
 void dna_unit_remove(const struct sched_unit *unit);
@@ -59,7 +65,9 @@ static inline struct sched_unit *dna_pick_end(struct dna_pick *pick,
 {
     return stock;
 }
-static inline void dna_unit_queued(const struct sched_unit *unit) {}
+static inline void dna_unit_queued(const struct sched_unit *unit,
+                                   cpumask_t *candidates) {}
+static inline bool dna_cpu_is_taken(unsigned int cpu) { return false; }
 static inline void dna_unit_remove(const struct sched_unit *unit) {}
 static inline void dna_domain_destroy(struct domain *d) {}
 static inline bool dna_owns_cpu(unsigned int cpu) { return false; }

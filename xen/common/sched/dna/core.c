@@ -18,7 +18,9 @@ void dna_account(struct dna_core *core, s_time_t now)
     ASSERT(spin_is_locked(&core->lock) && core->cpu == smp_processor_id());
 
     core->accounted = now;
-    core->used += counts.misses;
+    /* Housekeeping is bounded by time, and must not spend the job's misses. */
+    if ( !core->chore )
+        core->used += counts.misses;
     core->stats.misses += counts.misses;
     if ( core->throttled )
         core->stats.throttled_time += elapsed;
@@ -70,6 +72,7 @@ void dna_publish(struct dna_core *core, s_time_t now)
         return;
 
     core->published.job = task->jobs.completed;
+    core->published.time = now;
     core->published.instructions = task->counts.instructions;
     core->published.deadline = policy && policy->needs_slack
                                ? virtual_deadline(core, now)
@@ -221,6 +224,14 @@ void dna_set_sampling(unsigned int interval_us)
             set_timer(&core->sampler, NOW());
 }
 
+void dna_restart_ticks(void)
+{
+    struct dna_core *core;
+
+    for_each_dna_core ( core )
+        set_timer(&core->tick, NOW());
+}
+
 static void cf_check start_this_core(void *unused)
 {
     struct dna_core *core = this_cpu(dna_core);
@@ -229,6 +240,9 @@ static void cf_check start_this_core(void *unused)
         dna_reset_masks();
     arch_dna_set_class(DNA_BACKGROUND);
     arch_dna_start_counters();
+
+    /* A throttled core idles.  Deep sleep would cost its job the caches. */
+    atomic_inc(&this_cpu(sched_urgent_count));
 
     spin_lock(&core->lock);
     core->class = DNA_BACKGROUND;
@@ -249,6 +263,7 @@ static void cf_check stop_this_core(void *unused)
     core->budget = core->next_budget = 0;
     spin_unlock(&core->lock);
 
+    atomic_dec(&this_cpu(sched_urgent_count));
     arch_dna_stop_counters();
     arch_dna_set_class(DNA_BACKGROUND);
     if ( !core->index )
@@ -268,8 +283,8 @@ void dna_cores_start(void)
     {
         init_timer(&core->tick, tick, core, core->cpu);
         init_timer(&core->sampler, sampler, core, core->cpu);
-        set_timer(&core->tick, NOW());
     }
+    dna_restart_ticks();
 }
 
 void dna_cores_stop(void)

@@ -15,6 +15,7 @@ static struct {
 } stats;
 static uint32_t owned[DNA_MAX_CORES];       /* zero for a core with no share */
 static uint32_t written[DNA_MAX_CORES + 1]; /* by class */
+static bool was_busy;
 
 static unsigned int bucket_of(uint32_t ns)
 {
@@ -84,17 +85,18 @@ static void write_masks(bool partitioned)
         write_mask(order[i] + 1, (owned[order[i]] = masks[order[i]]) ?: unowned);
 }
 
-/* Each core arms its own counter. */
-static void send_budgets(bool partitioned)
+/* Each core arms its own counter.  One with no job gets the minimum. */
+static void send_budgets(const struct dna_snapshot *seen, bool partitioned)
 {
     const struct xen_dna_policy *params = &dna.params;
     struct dna_core *core;
 
     for_each_dna_core ( core )
     {
+        unsigned int share = seen[core->index].task
+                             ? dna.shares[core->index].bandwidth : 0;
         uint64_t partitions = min(params->bandwidth,
-                                  dna.shares[core->index].bandwidth ?:
-                                  params->min_bandwidth);
+                                  share ?: params->min_bandwidth);
         /* Megabytes a second times microseconds is bytes. */
         uint32_t budget = !partitioned ? 0 : partitions * params->unit_mbps *
                                              params->tick_us / DNA_LINE_BYTES;
@@ -121,6 +123,7 @@ static void log_decision(const struct dna_snapshot *seen, s_time_t now)
             .cpu = dna.cores[i].cpu,
             .decision = stats.decisions - 1,
             .time = now,
+            .seen = task ? seen[i].time : 0,
             .job = task ? seen[i].job : 0,
             .instructions = task ? seen[i].instructions : 0,
             .deadline = task ? seen[i].deadline : 0,
@@ -138,6 +141,7 @@ static void decide(const struct dna_policy *policy)
     struct dna_snapshot seen[DNA_MAX_CORES];
     struct dna_core *core;
     s_time_t now = NOW();
+    bool busy = false;
 
     for_each_dna_core ( core )
     {
@@ -148,6 +152,7 @@ static void decide(const struct dna_policy *policy)
         *snapshot = core->published;
         spin_unlock_irq(&core->lock);
 
+        busy |= !!snapshot->task;
         *running = (struct dna_running){ };
         if ( !snapshot->task || !policy->needs_jobs )
             continue;
@@ -155,7 +160,7 @@ static void decide(const struct dna_policy *policy)
         running->job = snapshot->task->cursor;
         dna_cursor_seek(running->job, snapshot->instructions);
         if ( policy->needs_slack )
-            running->slack = snapshot->deadline - now;
+            running->slack = snapshot->deadline - snapshot->time;
     }
 
     if ( policy->decide )
@@ -164,11 +169,16 @@ static void decide(const struct dna_policy *policy)
         memset(dna.shares, 0, sizeof(dna.shares));
 
     write_masks(policy->decide);
-    send_budgets(policy->decide);
-    record_cost(NOW() - now);
+    send_budgets(seen, policy->decide);
 
-    if ( dna.log_decisions )
-        log_decision(seen, now);
+    /* Idle ticks would dilute the costs, and in time overwrite the log. */
+    if ( busy || was_busy )
+    {
+        record_cost(NOW() - now);
+        if ( dna.log_decisions )
+            log_decision(seen, now);
+    }
+    was_busy = busy;
 }
 
 /* From DNA_SOFTIRQ on one of our cores, so the masks are those of our cache. */

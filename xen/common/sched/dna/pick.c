@@ -3,7 +3,7 @@
  * Partitioned EDF over jobs, in front of RTDS.  In falling priority a core runs
  *
  *  - nothing, while it is throttled;
- *  - a vCPU with housekeeping budget, if a job would otherwise keep it waiting;
+ *  - a vCPU with housekeeping budget that would otherwise wait;
  *  - the runnable job with the earliest deadline;
  *  - whatever RTDS chose.
  *
@@ -18,9 +18,26 @@
 /* Less time than this would all go on switching. */
 #define LEAST_SLICE MICROSECS(10)
 
+/* However many vCPUs there are, housekeeping gets at most a tenth of a core. */
+#define HOUSEKEEPING_DIVISOR 10
+#define MOST_OWED MICROSECS(50)
+
 static void wake_at(struct dna_pick *pick, s_time_t when)
 {
     pick->until = min(pick->until, when);
+}
+
+/* Is there time left?  An overrun, such as a late timer's, is owed. */
+static bool refill(struct dna_allowance *allowance, s_time_t each, s_time_t now)
+{
+    if ( now >= allowance->until )
+    {
+        allowance->left = min_t(s_time_t, allowance->left, 0) + each;
+        allowance->until = dna_next_multiple(
+            now, MICROSECS(dna.params.housekeeping_period_us));
+    }
+
+    return allowance->left >= LEAST_SLICE;
 }
 
 bool dna_pick_begin(struct dna_pick *pick, unsigned int cpu, s_time_t now)
@@ -36,10 +53,17 @@ bool dna_pick_begin(struct dna_pick *pick, unsigned int cpu, s_time_t now)
 
     dna_account(core, now);
     if ( core->chore )
-        core->chore->housekeeping_left -= now - core->chore_since;
+    {
+        /* Time in which Xen was held up is not the vCPU's to repay. */
+        s_time_t spent = min(now - core->chore->last_chore,
+                             core->chore->housekeeping.left + MOST_OWED);
+
+        core->chore->housekeeping.left -= spent;
+        core->housekeeping.left -= spent;
+    }
 
     for_each_dna_task ( task, core )
-        if ( task->jobs.completed < task->jobs.total &&
+        if ( dna_has_jobs_left(task) &&
              dna_head_release(&task->jobs) > now )
             wake_at(pick, dna_head_release(&task->jobs));
 
@@ -85,16 +109,13 @@ static void offer_chore(struct dna_pick *pick, struct dna_task *task)
     if ( d->max_vcpus == 1 || !d->dna->nr_bound || !dna.params.housekeeping_us )
         return;
 
-    if ( pick->now >= task->housekeeping_until )
-    {
-        task->housekeeping_left = MICROSECS(dna.params.housekeeping_us);
-        task->housekeeping_until = dna_next_multiple(
-            pick->now, MICROSECS(dna.params.housekeeping_period_us));
-    }
-
-    if ( task->housekeeping_left < LEAST_SLICE )
+    if ( !refill(&task->housekeeping, MICROSECS(dna.params.housekeeping_us),
+                 pick->now) ||
+         !refill(&pick->core->housekeeping,
+                 MICROSECS(dna.params.housekeeping_period_us) /
+                 HOUSEKEEPING_DIVISOR, pick->now) )
         pick->starved = true;
-    else if ( !pick->chore )
+    else if ( !pick->chore || task->last_chore < pick->chore->last_chore )
         pick->chore = task;
 }
 
@@ -145,12 +166,12 @@ struct sched_unit *dna_pick_end(struct dna_pick *pick, struct sched_unit *stock,
         unit = sched_idle_unit(core->cpu);
         next = tasklet ? NULL : job;
     }
-    else if ( job && pick->chore )
+    else if ( pick->chore )
     {
         next = core->chore = pick->chore;
         unit = next->vcpu->sched_unit;
-        core->chore_since = pick->now;
-        wake_at(pick, pick->now + next->housekeeping_left);
+        next->last_chore = pick->now;
+        wake_at(pick, pick->now + next->housekeeping.left);
     }
     else if ( job )
     {
@@ -160,13 +181,13 @@ struct sched_unit *dna_pick_end(struct dna_pick *pick, struct sched_unit *stock,
 
     if ( job && job->binding.budget )
         wake_at(pick, pick->now + job->budget_left);
-    if ( job && pick->starved )
+    if ( pick->starved )
         wake_at(pick, dna_next_multiple(
                     pick->now, MICROSECS(dna.params.housekeeping_period_us)));
 
     core->current_task = next && next->core == core ? next : NULL;
 
-    /* The idle vCPU fills nothing, so it may as well keep the class. */
+    /* The idle vCPU fills next to nothing, so it may as well keep the class. */
     if ( !is_idle_unit(unit) )
         set_class(core, job && next == job ? core->index + 1 : DNA_BACKGROUND);
 
@@ -175,13 +196,25 @@ struct sched_unit *dna_pick_end(struct dna_pick *pick, struct sched_unit *stock,
     return unit;
 }
 
+bool dna_cpu_is_taken(unsigned int cpu)
+{
+    const struct dna_core *core = per_cpu(dna_core, cpu);
+
+    return core && (ACCESS_ONCE(core->job) || ACCESS_ONCE(core->throttled));
+}
+
 /* RTDS would compare its own deadlines, which say nothing about jobs. */
-void dna_unit_queued(const struct sched_unit *unit)
+void dna_unit_queued(const struct sched_unit *unit, cpumask_t *candidates)
 {
     const struct dna_task *task = dna_task_of(unit->vcpu_list);
     const struct dna_core *core = per_cpu(dna_core, sched_unit_master(unit));
+    unsigned int cpu;
 
     if ( task && core && core->active &&
          !(core->throttled && task == core->job) )
         cpu_raise_softirq(core->cpu, SCHEDULE_SOFTIRQ);
+
+    for_each_cpu ( cpu, &dna.cpus )
+        if ( dna_cpu_is_taken(cpu) )
+            __cpumask_clear_cpu(cpu, candidates);
 }

@@ -153,6 +153,22 @@ static int take_shares(const struct xen_dna_policy *p, struct dna_state *state)
     return 0;
 }
 
+/* A job on a core with no share would silently run in dom0's ways. */
+static int check_shares(const struct dna_state *state, bool releasing)
+{
+    const struct dna_core *core;
+    const struct dna_task *task;
+
+    for_each_dna_core ( core )
+        for_each_dna_task ( task, core )
+            if ( !state->fixed[core->index].ways &&
+                 (releasing || dna_has_jobs_left(task)) )
+                return dna_refuse(-EINVAL, "CPU %u has tasks but no share",
+                                  core->cpu);
+
+    return 0;
+}
+
 static int plan(const struct dna_policy *policy, struct dna_state *state)
 {
     struct {
@@ -180,7 +196,8 @@ static int plan(const struct dna_policy *policy, struct dna_state *state)
 
 /* Work out what @policy would start from, changing nothing. */
 static int prepare(const struct dna_policy *policy,
-                   const struct xen_dna_policy *p, struct dna_state *state)
+                   const struct xen_dna_policy *p, bool releasing,
+                   struct dna_state *state)
 {
     const struct dna_core *core;
     const struct dna_task *task;
@@ -200,7 +217,7 @@ static int prepare(const struct dna_policy *policy,
                           dna.nr_cores, state->limits.ways, p->bandwidth);
 
     if ( policy == &dna_policy_static )
-        return take_shares(p, state);
+        return take_shares(p, state) ?: check_shares(state, releasing);
     if ( p->nr_shares )
         return dna_refuse(-EINVAL, "only policy static takes shares");
     if ( !policy )
@@ -229,17 +246,11 @@ static void install(const struct dna_policy *policy,
 /* Tasks may have been bound since the policy was picked. */
 int dna_prepare_run(void)
 {
-    const struct dna_core *core;
     struct dna_state state;
-    int rc = prepare(dna.policy, &dna.params, &state);
+    int rc = prepare(dna.policy, &dna.params, true, &state);
 
     if ( rc )
         return rc;
-
-    for_each_dna_core ( core )
-        if ( dna.policy == &dna_policy_static && core->nr_tasks &&
-             !state.fixed[core->index].ways )
-            return dna_refuse(-EINVAL, "CPU %u has tasks but no share", core->cpu);
 
     install(dna.policy, &state);
 
@@ -266,6 +277,7 @@ static void turn_off(void)
 static int set_policy(const struct xen_dna_policy *params, struct cpupool *pool)
 {
     bool on = strcmp(params->name, "off");
+    bool new_tick = params->tick_us != dna.params.tick_us;
     const struct dna_policy *policy = !strcmp(params->name, policy_none.name)
                                       ? &policy_none
                                       : dna_policy_find(params->name);
@@ -278,7 +290,7 @@ static int set_policy(const struct xen_dna_policy *params, struct cpupool *pool)
         return dna_refuse(-ENOENT, "there is no such cpupool");
 
     rc = check_params(params) ?: (on ? dna_attach(pool) : 0) ?:
-         prepare(policy, params, &state);
+         prepare(policy, params, false, &state);
     if ( rc )
         return rc;
 
@@ -294,6 +306,8 @@ static int set_policy(const struct xen_dna_policy *params, struct cpupool *pool)
 
     if ( on && !dna.policy )
         dna_cores_start();
+    else if ( on && new_tick )
+        dna_restart_ticks();
     if ( on )
         install(policy, &state);
 

@@ -45,6 +45,11 @@ struct dna_loaded {
     struct dna_table table;         /* last: its arrays follow it */
 };
 
+/* Housekeeping time, until the end of the present period. */
+struct dna_allowance {
+    s_time_t left, until;
+};
+
 /* Every vCPU of a domain that has ever had a task has one of these. */
 struct dna_task {
     struct vcpu *vcpu;
@@ -57,7 +62,8 @@ struct dna_task {
     struct dna_jobs jobs;
     uint64_t missed;
     s_time_t budget_left, budget_until;
-    s_time_t housekeeping_left, housekeeping_until;
+    struct dna_allowance housekeeping;
+    s_time_t last_chore;            /* when it last got to use it */
 
     /* The head job.  All zero until the guest begins it. */
     bool begun;
@@ -75,6 +81,7 @@ struct dna_domain {
 struct dna_snapshot {
     struct dna_task *task;          /* NULL if it has no job */
     uint64_t job, instructions;
+    s_time_t time;
     s_time_t deadline;              /* virtual, if the policy needs slack */
 };
 
@@ -88,7 +95,8 @@ struct dna_core {
     struct dna_task *job;           /* the runnable job that EDF chose */
     struct dna_task *current_task;  /* on the CPU, or held off by throttling */
     struct dna_task *chore;         /* running on its housekeeping budget */
-    s_time_t accounted, chore_since;
+    struct dna_allowance housekeeping;
+    s_time_t accounted;
     unsigned int class;
 
     struct dna_snapshot published;
@@ -111,6 +119,7 @@ struct dna {
     struct xen_dna_policy params;
     struct dna_loaded *tables[XEN_DNA_MAX_TABLES];
     unsigned int nr_tasks;
+    unsigned int nr_dropped;        /* tasks that lost jobs since the release */
 
     /* Set while there are tasks or a policy.  Its CPUs cannot leave. */
     struct cpupool *pool;
@@ -143,6 +152,11 @@ static inline struct dna_task *dna_task_of(const struct vcpu *v)
     return dd ? &dd->tasks[v->vcpu_id] : NULL;
 }
 
+static inline bool dna_has_jobs_left(const struct dna_task *task)
+{
+    return task->jobs.completed < task->jobs.total;
+}
+
 /* Forget the head job's progress. */
 static inline void dna_task_reset(struct dna_task *task)
 {
@@ -164,6 +178,7 @@ void dna_sample(const struct dna_task *task, int32_t status, s_time_t now);
 void dna_cores_start(void);
 void dna_cores_stop(void);
 void dna_set_sampling(unsigned int interval_us);
+void dna_restart_ticks(void);
 void dna_request_decision(void);
 void cf_check dna_alarm(void);
 void cf_check dna_softirq(void);
@@ -202,6 +217,7 @@ int dna_check_table(const struct dna_loaded *loaded,
                     const struct xen_dna_policy *params);
 
 /* tasks.c */
+int dna_check_binding(const struct vcpu *v, const struct xen_dna_binding *b);
 int dna_bind(struct vcpu *v, const struct xen_dna_binding *binding);
 int dna_unbind(struct vcpu *v);
 int dna_release(const struct xen_dna_release *release);

@@ -66,6 +66,7 @@ static void get_info(struct xen_dna_info *info)
         .classes = dna.platform.classes,
         .shared_ways = dna.platform.shared_ways,
         .tasks = dna.nr_tasks,
+        .dropped = dna.nr_dropped,
         .now = NOW(),
         .policy = dna.params,
     };
@@ -74,7 +75,7 @@ static void get_info(struct xen_dna_info *info)
 
     for_each_dna_core ( core )
         for_each_dna_task ( task, core )
-            info->unfinished += task->jobs.completed < task->jobs.total;
+            info->unfinished += dna_has_jobs_left(task);
 
     for ( policy = dna_policies; *policy; policy++ )
     {
@@ -194,8 +195,12 @@ static int bind_or_unbind(const struct xen_sysctl_dna_op *op)
     v = domain_vcpu(d, binding->vcpu);
     if ( !v || !d->vcpu[d->max_vcpus - 1] )
         rc = dna_refuse(-ENOENT, "%pd has no vCPU %u", d, binding->vcpu);
+    else if ( op->cmd == XEN_DNA_OP_unbind )
+        rc = dna_unbind(v);
+    else if ( op->flags & XEN_DNA_check )
+        rc = dna_check_binding(v, binding);
     else
-        rc = op->cmd == XEN_DNA_OP_bind ? dna_bind(v, binding) : dna_unbind(v);
+        rc = dna_bind(v, binding);
 
     rcu_unlock_domain(d);
 
@@ -274,8 +279,9 @@ static int run(struct xen_sysctl_dna_op *op)
 {
     struct cpupool *pool = NULL;
     int rc;
+    uint32_t allowed = op->cmd == XEN_DNA_OP_bind ? XEN_DNA_check : XEN_DNA_force;
 
-    if ( (op->flags & ~XEN_DNA_force) || op->pad || !is_terminated(op->name) )
+    if ( (op->flags & ~allowed) || op->pad || !is_terminated(op->name) )
         return -EINVAL;
     if ( dna.platform.unavailable && op->cmd != XEN_DNA_OP_info )
         return dna_refuse(-ENODEV, "DNA is unavailable: %s",

@@ -18,11 +18,6 @@ static unsigned int pinned_cpu(const struct vcpu *v)
     return cpumask_weight(&cpus) == 1 ? cpumask_first(&cpus) : nr_cpu_ids;
 }
 
-static bool has_jobs_left(const struct dna_task *task)
-{
-    return task->jobs.completed < task->jobs.total;
-}
-
 static void unbind(struct dna_task *task)
 {
     struct dna_core *core = task->core;
@@ -31,6 +26,7 @@ static void unbind(struct dna_task *task)
     spin_lock_irq(&core->lock);
     list_del(&task->on_core);
     core->nr_tasks--;
+    dna.nr_dropped += dna_has_jobs_left(task);
     task->core = NULL;
     if ( core->job == task )
         core->job = NULL;
@@ -51,7 +47,7 @@ static void unbind(struct dna_task *task)
     dna.nr_tasks--;
 }
 
-static int check_binding(const struct vcpu *v, const struct xen_dna_binding *b)
+int dna_check_binding(const struct vcpu *v, const struct xen_dna_binding *b)
 {
     const struct dna_task *old = dna_task_of(v);
 
@@ -76,7 +72,7 @@ static int check_binding(const struct vcpu *v, const struct xen_dna_binding *b)
     if ( !b->table[0] && dna.policy && dna.policy->needs_tables )
         return dna_refuse(-EINVAL, "policy %s needs a table for every task",
                           dna.policy->name);
-    if ( old && old->core && has_jobs_left(old) )
+    if ( old && old->core && dna_has_jobs_left(old) )
         return dna_refuse(-EBUSY, "%pv has jobs still to run", v);
 
     return 0;
@@ -154,8 +150,8 @@ static int bind(struct vcpu *v, const struct xen_dna_binding *binding)
 
 int dna_bind(struct vcpu *v, const struct xen_dna_binding *binding)
 {
-    int rc = check_binding(v, binding) ?: dna_attach(v->domain->cpupool) ?:
-             bind(v, binding);
+    int rc = dna_check_binding(v, binding) ?:
+             dna_attach(v->domain->cpupool) ?: bind(v, binding);
 
     dna_detach_if_unused();
 
@@ -220,7 +216,7 @@ static int check_release(const struct xen_dna_release *release)
     for_each_dna_core ( core )
         for_each_dna_task ( task, core )
         {
-            if ( has_jobs_left(task) )
+            if ( dna_has_jobs_left(task) )
                 return dna_refuse(-EBUSY, "%pv has jobs still to run",
                                   task->vcpu);
             if ( pinned_cpu(task->vcpu) != core->cpu )
@@ -268,6 +264,7 @@ int dna_release(const struct xen_dna_release *release)
     dna.log_decisions = decisions;
     spin_unlock(&dna.decider_lock);
     dna_set_sampling(release->sample_us);
+    dna.nr_dropped = 0;
 
     start = dna_next_multiple(NOW() + release->delay,
                               MICROSECS(dna.params.tick_us));
@@ -298,6 +295,7 @@ void dna_stop(bool drop)
         spin_lock_irq(&core->lock);
         for_each_dna_task ( task, core )
         {
+            dna.nr_dropped += drop && dna_has_jobs_left(task);
             task->jobs.total = drop ? task->jobs.completed
                                     : dna_jobs_released(&task->jobs, NOW());
             if ( drop )
