@@ -83,7 +83,7 @@ def test_every_logged_decision_replays_on_the_host(xen, policy, exclusive):
     for old, new in itertools.pairwise(logged):
         idle = not any(record["domid"] for record in old)
         assert idle or new[0]["time_ns"] - old[0]["time_ns"] < 1.2 * MS
-    for job in jobs:
+    for job in (job for job in jobs if job["cpu"] != 1):  # On CPU 1, housekeeping may begin one.
         seen = [c[job["cpu"] - 1] for c in logged if c[0]["time_ns"] < job["finish_ns"]]
         assert any(
             (r["vcpu"], r["job"], r["instructions"]) == (job["vcpu"], job["job"], 0) for r in seen
@@ -118,8 +118,8 @@ def test_dadna_meets_a_deadline_that_dna_misses(xen):
     # With ways, a controller retires far more instructions than cache-bench does, so DNA
     # favours it. But only cache-bench is short of time.
     xen.load("cache-bench", "controller")
-    xen.bind(1, 1, "cache-bench", options="-t cache-bench -d 65ms")
-    for vcpu in (2, 3):
+    xen.bind(1, 1, "cache-bench", options="-t cache-bench -d 50ms")
+    for vcpu in (2, 3, 4):
         xen.bind(vcpu, vcpu, "controller", options="-t controller")
 
     def misses(policy):

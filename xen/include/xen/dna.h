@@ -32,14 +32,12 @@ void dna_pick_offer(struct dna_pick *pick, const struct sched_unit *unit);
 struct sched_unit *dna_pick_end(struct dna_pick *pick, struct sched_unit *stock,
                                 bool tasklet);
 
-/*
- * @unit has joined the run queue.  Removes from @candidates the CPUs that would
- * not take it from RTDS.  The pool lock is held.
- */
-void dna_unit_queued(const struct sched_unit *unit, cpumask_t *candidates);
+/* @unit is waking up.  The pool lock is held. */
+void dna_unit_wake(const struct sched_unit *unit);
 
 /* Does @cpu have a job, or is it throttled?  If so it only looks idle. */
 bool dna_cpu_is_taken(unsigned int cpu);
+void dna_skip_taken_cpus(cpumask_t *cpus);
 
 /* @unit is leaving its pool.  No scheduler lock is held. */
 void dna_unit_remove(const struct sched_unit *unit);
@@ -65,8 +63,8 @@ static inline struct sched_unit *dna_pick_end(struct dna_pick *pick,
 {
     return stock;
 }
-static inline void dna_unit_queued(const struct sched_unit *unit,
-                                   cpumask_t *candidates) {}
+static inline void dna_unit_wake(const struct sched_unit *unit) {}
+static inline void dna_skip_taken_cpus(cpumask_t *cpus) {}
 static inline bool dna_cpu_is_taken(unsigned int cpu) { return false; }
 static inline void dna_unit_remove(const struct sched_unit *unit) {}
 static inline void dna_domain_destroy(struct domain *d) {}

@@ -102,6 +102,7 @@ static bool runs_before(const struct dna_task *a, const struct dna_task *b)
     return a->binding.vcpu < b->binding.vcpu;
 }
 
+/* One that has begun its turn keeps it.  Otherwise the longest wait wins. */
 static void offer_chore(struct dna_pick *pick, struct dna_task *task)
 {
     const struct domain *d = task->vcpu->domain;
@@ -115,7 +116,9 @@ static void offer_chore(struct dna_pick *pick, struct dna_task *task)
                  MICROSECS(dna.params.housekeeping_period_us) /
                  HOUSEKEEPING_DIVISOR, pick->now) )
         pick->starved = true;
-    else if ( !pick->chore || task->last_chore < pick->chore->last_chore )
+    else if ( !pick->chore || task == pick->core->chore ||
+              (pick->chore != pick->core->chore &&
+               task->last_chore < pick->chore->last_chore) )
         pick->chore = task;
 }
 
@@ -203,18 +206,24 @@ bool dna_cpu_is_taken(unsigned int cpu)
     return core && (ACCESS_ONCE(core->job) || ACCESS_ONCE(core->throttled));
 }
 
-/* RTDS would compare its own deadlines, which say nothing about jobs. */
-void dna_unit_queued(const struct sched_unit *unit, cpumask_t *candidates)
+void dna_skip_taken_cpus(cpumask_t *cpus)
 {
-    const struct dna_task *task = dna_task_of(unit->vcpu_list);
-    const struct dna_core *core = per_cpu(dna_core, sched_unit_master(unit));
     unsigned int cpu;
-
-    if ( task && core && core->active &&
-         !(core->throttled && task == core->job) )
-        cpu_raise_softirq(core->cpu, SCHEDULE_SOFTIRQ);
 
     for_each_cpu ( cpu, &dna.cpus )
         if ( dna_cpu_is_taken(cpu) )
-            __cpumask_clear_cpu(cpu, candidates);
+            __cpumask_clear_cpu(cpu, cpus);
+}
+
+/*
+ * RTDS would compare its own deadlines, which say nothing about jobs.  A unit
+ * that is only preempted gets no such kick: the pick has already seen it, and
+ * two of equal priority would take the core from each other without end.
+ */
+void dna_unit_wake(const struct sched_unit *unit)
+{
+    const struct dna_core *core = per_cpu(dna_core, sched_unit_master(unit));
+
+    if ( dna_task_of(unit->vcpu_list) && core && core->active )
+        cpu_raise_softirq(core->cpu, SCHEDULE_SOFTIRQ);
 }

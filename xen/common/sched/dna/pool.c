@@ -240,6 +240,8 @@ static void install(const struct dna_policy *policy,
     dna.policy = policy;
     spin_unlock(&dna.decider_lock);
 
+    /* Housekeeping may have changed too. */
+    cpumask_raise_softirq(&dna.cpus, SCHEDULE_SOFTIRQ);
     dna_request_decision();
 }
 

@@ -13,7 +13,6 @@ void dna_cursor_init(struct dna_cursor *cursor, const struct dna_table *table)
 
 void dna_cursor_seek(struct dna_cursor *cursor, uint64_t done)
 {
-    const struct dna_phase *phases = cursor->table->phases;
     const struct dna_boundary *next = cursor->next;
     uint64_t changed = cursor->changed;
 
@@ -26,7 +25,7 @@ void dna_cursor_seek(struct dna_cursor *cursor, uint64_t done)
     {
         size_t at = DNA_AT((size_t)next->ways, next->bandwidth);
 
-        cursor->rate[at] = phases[next->phase].rate;
+        cursor->rate[at] = next->rate;
         cursor->phase[at] = next->phase;
         changed |= 1ULL << next->ways;
     }

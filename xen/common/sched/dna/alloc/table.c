@@ -206,6 +206,7 @@ static const char *read_phases(const uint8_t *records, struct dna_table *table,
         table->phases[i] = (struct dna_phase){ last, rate, ns };
         table->boundaries[i] = (struct dna_boundary){
             .first = before ? before + 1 : 0,
+            .rate = rate,
             .phase = i,
             .ways = index / table->bandwidth + 1,
             .bandwidth = index % table->bandwidth + 1,

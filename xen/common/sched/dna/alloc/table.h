@@ -32,6 +32,7 @@ struct dna_cell {
 /* The start of a phase in any configuration. */
 struct dna_boundary {
     uint64_t first;             /* 0 for a configuration's first phase */
+    uint64_t rate;              /* a copy, so that seeking reads in sequence */
     uint32_t phase;
     uint16_t ways, bandwidth;
 };
