@@ -24,11 +24,11 @@ def check_config(config: Config, where: object) -> Config:
 
 
 def _nearest(measured: Sequence[Config], wanted: Config) -> Config:
-    """Prefer one with no more of either resource, whose times err on the slow side."""
+    """The one that exceeds it least, so that times err on the slow side where they can."""
     return min(
         measured,
         key=lambda c: (
-            c[0] > wanted[0] or c[1] > wanted[1],
+            max(c[0] / wanted[0], 1) * max(c[1] / wanted[1], 1),
             abs(c[0] - wanted[0]) + abs(c[1] - wanted[1]),
             c,
         ),
@@ -56,8 +56,13 @@ def complete(measured: dict[Config, Cell], report: Report) -> dict[Config, Cell]
     if missing := [config for config in cells if config not in measured]:
         report(
             f"{len(missing)} of {len(cells)} configurations were not measured, the first being "
-            f"{missing[0][0]} ways x {missing[0][1]}; each copies the nearest that was"
+            f"{missing[0][0]} x {missing[0][1]}; each copies the nearest that was"
         )
+
+    lengths = {cell.phases[-1].last: config for config, cell in measured.items()}
+    if max(lengths) > 1.2 * min(lengths):
+        ends = (f"{n:,} at {lengths[n][0]} x {lengths[n][1]}" for n in (min(lengths), max(lengths)))
+        report(f"configurations disagree on the program's instructions: {' and '.join(ends)}")
 
     counts = np.array([len(cell.phases) for cell in cells.values()])
     if counts.sum() <= MAX_PHASES:

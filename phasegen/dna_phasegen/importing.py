@@ -19,6 +19,7 @@ CSV_COLUMNS = ("ways", "bandwidth", "first", "last", "rate")
 AUTHORS_UNIT_MBPS = 72
 PER_SECOND = {"ms": 1000, "s": 1}
 MAX_TEXT_BYTES = 32 << 20
+MAX_RUN_NS = 10**14
 
 
 class Row(NamedTuple):
@@ -73,6 +74,11 @@ def _cell(rows: Sequence[Row], scale: int) -> Cell:
             phases.append(Phase(round(row.last), round(row.rate * scale)))
     if not phases:
         raise DnaError(f"{rows[0].where}: this configuration has no instructions")
+    if run_time_ns(phases) > MAX_RUN_NS:
+        raise DnaError(
+            f"{rows[0].where}: this configuration would take over 10^5 seconds. "
+            "Are its rates instructions a second?"
+        )
     return Cell(tuple(phases), run_time_ns(phases), run_time_ns(phases))
 
 

@@ -15,6 +15,10 @@ from dna_phasegen.table import Table, read_table, to_bytes
 from dna_scripts.report import columns
 
 _NUMBER = r"\d{1,20}(?:\.\d*)?(?:[eE]\+?\d{1,2})?"
+LEGEND = (
+    "Rates are millions of instructions a second: at the minimums, with this share, and with\n"
+    "the whole machine. Left is the time to the job's end with this share."
+)
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,7 @@ class Core:
 def parse_core(text: str) -> Core | None:
     if text.lower() in ("idle", "-"):
         return None
-    found = re.fullmatch(rf"(.+)@({_NUMBER})(?::(-?{_NUMBER}))?", text, re.ASCII)
+    found = re.fullmatch(rf"(.+)@({_NUMBER})(?::(-?{_NUMBER})(?:ms)?)?", text, re.ASCII)
     if not found:
         raise DnaError(
             f"cannot read {text!r}: expected TABLE.dna@INSTRUCTION, "
@@ -82,12 +86,41 @@ def _steps(grants: Sequence[native.Grant]) -> list[str]:
     return lines
 
 
+def _remarks(allocation: Allocation) -> list[str]:
+    busy = [(number, core.job) for number, core in enumerate(allocation.cores) if core]
+    unset = [number for number, job in busy if job.slack_ns == native.NO_DEADLINE]
+    if native.is_planned(allocation.policy):
+        return [
+            "  The rest goes where utilisation falls most. Slacks are taken as periods.",
+            *(
+                f"  core {n} has none, so its period is its worst time with everything"
+                for n in unset
+            ),
+        ]
+    if not native.uses_slack(allocation.policy):
+        return []
+
+    limits, others = allocation.limits, len(busy) - 1
+    most = (
+        limits.ways - others * limits.min_ways,
+        limits.bandwidth - others * limits.min_bandwidth,
+    )
+    lost = [number for number, job in busy if job.time_left(*most) > job.slack_ns]
+    return [
+        *(f"  core {n} has no slack given, so it is never short of time" for n in unset),
+        *(
+            f"  core {n} misses its deadline with all it could get, so it is not rescued"
+            for n in lost
+        ),
+    ]
+
+
 def explain(allocation: Allocation) -> str:
     limits = allocation.limits
     rows: list[list[object]] = [
         ["core", "table", "instruction", "ways", "bandwidth", "mask"],
     ]
-    rows[0] += ["Minstr/s least", "now", "with all", "left ms", "slack ms"]
+    rows[0] += ["rate least", "now", "most", "left ms", "slack ms"]
     for number, core in enumerate(allocation.cores):
         share, mask = allocation.decision.shares[number], hex(allocation.masks[number])
         if core is None:
@@ -105,6 +138,4 @@ def explain(allocation: Allocation) -> str:
         f"partitions. Each busy core starts with {limits.min_ways} and {limits.min_bandwidth}.",
         *_steps(allocation.decision.grants),
     ]
-    if native.is_planned(allocation.policy):
-        lines.append("  The rest goes where utilisation falls most. Slacks are taken as periods.")
-    return "\n".join([*lines, "", columns(rows)])
+    return "\n".join([*lines, *_remarks(allocation), "", columns(rows), "", LEGEND])

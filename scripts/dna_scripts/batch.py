@@ -46,7 +46,7 @@ def _read_tables(experiment: Experiment, home: Path) -> dict[str, Table]:
             not cell.measured and w >= least[0] and b >= least[1]
             for (w, b), cell in table.cells.items()
         ):
-            say(f"warning: {path} has {copied} configurations in use that were not measured")
+            say(f"warning: {path} has {copied} unmeasured configurations above the minimums")
         tables[table.name] = table
     if unknown := experiment.programs.keys() - tables.keys():
         raise DnaError(f"[programs] names {min(unknown)}, but the tables are {', '.join(tables)}")

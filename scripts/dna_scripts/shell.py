@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
+from dna_common.progress import say
 from dna_emulator.build import Build
 from dna_emulator.machine import Machine
 from dna_phasegen.table import read_table
@@ -35,6 +36,7 @@ def open_shell(build: Build, files: Sequence[Path], vcpus: int) -> None:
             programs[table.name] = catalogue.from_recipe(table.name, recipe, build.programs)
 
     copies = {f"/root/{path.name}": path for path in files}
+    say("Booting Xen and a guest, which takes about a minute")
     with Machine(build, files=copies, interactive=True) as machine:
         xen = Xen(machine)
         xen.create_pool(CORES)

@@ -5,7 +5,7 @@ import shlex
 
 from dna_common.files import csv_text
 from dna_phasegen.importing import CSV_COLUMNS
-from dna_phasegen.table import Table, spans
+from dna_phasegen.table import Cell, Table, spans
 from dna_scripts.report import columns
 
 
@@ -21,6 +21,10 @@ def wcet_csv(table: Table) -> str:
 
 def _marks(most: int) -> list[int]:
     return sorted({n for n in (1, 3, 5, 10, most) if n <= most})
+
+
+def _time(cell: Cell) -> str:
+    return f"{'' if cell.measured else '~'}{cell.worst_ns / 1e6:.1f}"
 
 
 def describe(table: Table) -> str:
@@ -45,9 +49,9 @@ def describe(table: Table) -> str:
         facts["Profile"] = f"{notes['runs']} run(s) each, sampled every {notes['interval_us']} us"
 
     times = [
-        [f"{w} ways", *(f"{table.cells[w, b].worst_ns / 1e6:.1f}" for b in _marks(bandwidth))]
-        for w in _marks(ways)
+        [f"ways {w}", *(_time(table.cells[w, b]) for b in _marks(bandwidth))] for w in _marks(ways)
     ]
     lines = [f"{label + ':':9}{fact}" for label, fact in facts.items()]
     grid = columns([["bandwidth", *_marks(bandwidth)], *times])
-    return "\n".join([*lines, "", "Worst time in ms:", grid, ""])
+    copied = " (~ is copied, not measured)" if measured < len(table.cells) else ""
+    return "\n".join([*lines, "", f"Worst time in ms{copied}:", grid, ""])

@@ -2,6 +2,7 @@
 """The emulator target: a list of work, spread over several machines."""
 
 import os
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
@@ -34,7 +35,7 @@ def spread(
     title: str,
 ) -> None:
     """Boot machines with a pool of `cores`. On each, `prepare` returns what does one item."""
-    queue = deque(items)
+    queue, start = deque(items), time.monotonic()
     progress: list[Progress] = []
 
     def serve(machine: Machine) -> None:
@@ -67,4 +68,6 @@ def spread(
             if progress:
                 progress[0].advance(0)
             else:
-                say("Still booting")
+                say(
+                    f"Still booting after {time.monotonic() - start:.0f} s; it takes about {BOOT_S}"
+                )

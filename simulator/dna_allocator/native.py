@@ -129,6 +129,10 @@ def is_planned(policy: str) -> bool:
     return bool(_policy(policy).plan)
 
 
+def uses_slack(policy: str) -> bool:
+    return bool(_policy(policy).needs_slack)
+
+
 def check_limits(limits: Limits, cores: int) -> None:
     _refuse(lib.dna_limits_check(ffi.new("struct dna_limits *", astuple(limits)), cores))
 

@@ -102,3 +102,4 @@ def test_a_failing_program_is_reported_with_its_own_words(xen):
     xen.do("dna-policy none")
     with pytest.raises(DnaError, match=r"status 7.*no luck"):
         xen.release()
+    assert "failed in the guest" in xen.refused("dna-wait", status=0)

@@ -19,8 +19,8 @@ def test_one_guest_for_each_task_from_boot_to_power_off(build):
         xen.create_pool(4)
         xen.start_guest("one", 1, [bomb], 256)
         xen.start_guest("two", 1, [], 256, by_hand)
-        xen.load("cache-bomb", make_table(lambda w, b: [(1e9, 1e9)], "flat"))
-        xen.do("dna-bind -t cache-bomb -p 100ms -c 1 one 0")
+        xen.load(make_table(lambda w, b: [(1e9, 1e9)], "flat"))
+        xen.do("dna-bind -t flat -P cache-bomb -p 100ms -c 1 one 0")
         xen.do("dna-bind -t flat -p 50ms -c 1 two 0")
         xen.do("dna-policy dadna")
 
@@ -42,7 +42,6 @@ def test_one_guest_for_each_task_from_boot_to_power_off(build):
         xen.do("destroy one")
         assert xen.query("list") == []
         assert "2 tasks were unbound, destroyed or stopped" in xen.refused("dna-wait")
-        xen.do("dna-unload cache-bomb")
 
         xen.do("dna-policy off")
         xen.do("cpupool-destroy dna")

@@ -19,8 +19,8 @@ DNA = Path(sys.executable).with_name("dna")
 @pytest.fixture(scope="module")
 def table(build, tmp_path_factory):
     folder = tmp_path_factory.mktemp("a user's folder")
-    (folder / "in put").write_text("".join(f"{n * 7919 % 10007}\n" for n in range(8000)))
-    command = [DNA, "profile", "sort -n 'in put'", "--name", "mine", "-o", "profile"]
+    (folder / "in put").write_text("".join(f"{n * 7919 % 10007}\n" for n in range(20000)))
+    command = [DNA, "profile", "gzip -9 -c 'in put'", "--name", "mine", "-o", "profile"]
     command += ["--ways", "1,3,20", "--bandwidth", "1,5,20", "--interval", "1", "--workers", "1"]
     env = {"PATH": "/usr/bin:/bin", "DNA_BUILD": build.root, "DNA_FLAVOUR": "debug"}
 

@@ -36,6 +36,11 @@ def test_a_rescue_is_explained():
     assert "core 1: +7 ways, +0 bandwidth (it would miss its deadline)" in text
 
 
+def test_a_lost_job_is_explained():
+    text = dna("allocate", "--policy", "dadna", "a@b.dna@0", "meek.dna@0:5ms")
+    assert "core 1 misses its deadline with all it could get" in text
+
+
 def test_vc2m_takes_slacks_as_periods():
     assert cores("vc2m", "a@b.dna@0:1000", "meek.dna@0:50")[1]["ways"] == 17
 

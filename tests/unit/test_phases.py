@@ -98,3 +98,10 @@ def test_a_damaged_profile_is_named(profile, tmp_path, name, content, reason):
     message = dna_refuses("phases", profile, "--workers", 1, "-o", tmp_path / "t.dna")
     assert name in message and reason in message
     assert not (tmp_path / "t.dna").exists()
+
+
+def test_an_unfinished_sweep_needs_the_option(profile, tmp_path):
+    (profile / "runs/w10-b20-r000.csv").unlink()
+    assert "1 runs to go" in dna_refuses("phases", profile, "-o", tmp_path / "t.dna")
+    dna("phases", profile, "--partial", "--workers", 1, "-o", tmp_path / "t.dna")
+    assert read_table(tmp_path / "t.dna").cells[20, 20].measured

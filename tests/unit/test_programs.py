@@ -41,3 +41,10 @@ def test_a_program_too_large_for_the_guest_is_refused(data, tmp_path):
         file.truncate(101 << 20)
     with pytest.raises(DnaError, match="100 MiB"):
         catalogue.resolve("sort -r", tmp_path, [data])
+
+
+def test_a_script_brings_its_interpreter(tmp_path):
+    (tmp_path / "job").write_text("#!/usr/bin/env bash\n")
+    (tmp_path / "job").chmod(0o755)
+    names = {path.rpartition("/")[2] for path in catalogue.resolve("./job", tmp_path).files}
+    assert names >= {"job", "env", "bash", "libc.so.6"}

@@ -375,6 +375,9 @@ static int wait_for_jobs(uint64_t timeout)
         }
         unfinished = info.unfinished;
         dropped = info.dropped;
+        if (!unfinished && info.failing)
+            fprintf(stderr, "warning: jobs of %u tasks failed in the guest: see "
+                    "the status in dna-jobs\n", info.failing);
         now = info.now_ns;
         start = start ?: now;
         libxl_dna_info_dispose(&info);

@@ -29,6 +29,7 @@ static const struct dna_field info_fields[] = {
     FIELD(tasks, DNA_U32, 0),
     FIELD(unfinished, DNA_U32, 0),
     FIELD(dropped, DNA_U32, 0),
+    FIELD(failing, DNA_U32, 0),
     FIELD(now_ns, DNA_U64, 0),
     { }
 }, policy_fields[] = {
@@ -78,8 +79,8 @@ static const struct dna_field task_fields[] = {
     FIELD(domid, DNA_ID, 0),
     FIELD(vcpu, DNA_U32, 0),
     INNER(binding, cpu, DNA_INT, 0),
-    INNER(binding, table, DNA_TEXT, -12),
-    INNER(binding, program, DNA_TEXT, -12),
+    INNER(binding, table, DNA_TEXT, -14),
+    INNER(binding, program, DNA_TEXT, -14),
     INNER(binding, period_ns, DNA_U64, 11),
     INNER(binding, deadline_ns, DNA_U64, 11),
     INNER(binding, budget_ns, DNA_U64, 0),

@@ -9,6 +9,8 @@ from pathlib import Path, PurePosixPath
 
 from dna_common.errors import DnaError
 
+MODIFIED = 1_600_000_000  # Fixed, so that images repeat. Zero makes gzip fail.
+
 Files = Mapping[str, bytes | Path]
 """The content for each absolute path in the image."""
 
@@ -19,7 +21,7 @@ def content(source: bytes | Path) -> bytes:
 
 def _entry(name: str, mode: int, data: bytes = b"") -> bytes:
     path = name.encode(errors="surrogateescape") + b"\0"
-    fields = (0, mode, 0, 0, 1, 0, len(data), 0, 0, 0, 0, len(path), 0)
+    fields = (0, mode, 0, 0, 1, MODIFIED, len(data), 0, 0, 0, 0, len(path), 0)
     head = b"070701" + b"".join(b"%08x" % field for field in fields) + path
     return head + bytes(-len(head) % 4) + data + bytes(-len(data) % 4)
 

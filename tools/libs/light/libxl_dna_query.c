@@ -74,6 +74,7 @@ int libxl_dna_get_info(libxl_ctx *ctx, libxl_dna_info *info)
             .tasks = in.tasks,
             .unfinished = in.unfinished,
             .dropped = in.dropped,
+            .failing = in.failing,
             .now_ns = in.now,
         };
         convert_policy(gc, &in.policy, &info->policy);

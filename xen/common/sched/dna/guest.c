@@ -52,6 +52,7 @@ static void end_job(struct dna_task *task, int32_t status, s_time_t now)
         dna_sample(task, status, now);
 
     task->missed += record.finish > record.deadline;
+    task->failing |= !!status;
     task->jobs.completed++;
     dna_task_reset(task);
 

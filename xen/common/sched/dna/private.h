@@ -61,6 +61,7 @@ struct dna_task {
 
     struct dna_jobs jobs;
     uint64_t missed;
+    bool failing;
     s_time_t budget_left, budget_until;
     struct dna_allowance housekeeping;
     s_time_t last_chore;            /* when it last got to use it */

@@ -75,7 +75,10 @@ static void get_info(struct xen_dna_info *info)
 
     for_each_dna_core ( core )
         for_each_dna_task ( task, core )
+        {
             info->unfinished += dna_has_jobs_left(task);
+            info->failing += task->failing;
+        }
 
     for ( policy = dna_policies; *policy; policy++ )
     {

@@ -131,6 +131,7 @@ static int bind(struct vcpu *v, const struct xen_dna_binding *binding)
     task->loaded = loaded;
     task->cursor = cursor;
     task->missed = 0;
+    task->failing = false;
     task->jobs = (struct dna_jobs){
         .period = binding->period, .deadline = binding->deadline,
     };
@@ -277,6 +278,7 @@ int dna_release(const struct xen_dna_release *release)
             task->jobs.start = start + task->binding.offset;
             task->jobs.total = jobs_in(release, &task->binding);
             task->jobs.completed = task->missed = task->budget_until = 0;
+            task->failing = false;
         }
         spin_unlock_irq(&core->lock);
         cpu_raise_softirq(core->cpu, SCHEDULE_SOFTIRQ);
