@@ -9,8 +9,10 @@ project=$1 pristine=$2 out=$3
 work=$(mktemp -d "$pristine.XXXXXX")
 trap 'rm -rf "$work"' EXIT
 cp -al "$pristine/." "$work"
-author=$(sed -n 's/^From: //p' "$(list_patches "$project" | sed -n 1p)")
-in_tree() { git -C "$work" -c "user.name=${author% <*}" -c "user.email=${author#*<}" "$@"; }
+# The new files get the author of the series.
+about=$(git mailinfo /dev/null /dev/null <"$(list_patches "$project" | sed -n 1p)")
+name=$(sed -n 's/^Author: //p' <<<"$about") email=$(sed -n 's/^Email: //p' <<<"$about")
+in_tree() { git -C "$work" -c "user.name=$name" -c "user.email=$email" -c gc.auto=0 "$@"; }
 
 in_tree init -q
 in_tree add -Af

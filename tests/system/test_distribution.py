@@ -20,6 +20,7 @@ def run(*argv, **options):
 def commit_all(folder):
     git = ("git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.invalid")
     run(*git, "init", "-q")
+    run(*git, "config", "gc.auto", "0")
     run(*git, "add", "-A")
     run(*git, "commit", "-qm", "All")
     return git

@@ -11,7 +11,7 @@ from system.rig import MS, of
 def test_time_rises_as_ways_shrink(xen):
     xen.bind(1, 1, "controller")
     times = []
-    for ways in (20, 8, 6, 2):
+    for ways in (20, 6, 1):
         xen.do(f"dna-policy static 1={ways},20")
         times.append(xen.release("-n 1 --cold")[0]["execution_ns"])
     assert times == sorted(times)

@@ -116,9 +116,11 @@ def test_the_slack_comes_from_a_virtual_deadline(xen):
 
 def test_dadna_meets_a_deadline_that_dna_misses(xen):
     # With ways, a controller retires far more instructions than cache-bench does, so DNA
-    # favours it. But only cache-bench is short of time.
-    xen.load("cache-bench", "controller")
-    xen.bind(1, 1, "cache-bench", options="-t cache-bench -d 50ms")
+    # favours it. But only cache-bench is short of time. DADNA grants just enough, so its
+    # table asks for a little more than the program's 8 ways.
+    cliff = make_table(lambda w, b: [(1e7, 3e8 if w >= 11 and b >= 6 else 1e5)], "cliff")
+    xen.load(cliff, "controller")
+    xen.bind(1, 1, "cache-bench", options="-t cliff -d 50ms")
     for vcpu in (2, 3, 4):
         xen.bind(vcpu, vcpu, "controller", options="-t controller")
 

@@ -183,14 +183,16 @@ int main_dna_bind(int argc, char **argv)
         binding.cpu = parse_u32("--cpu", optarg);
         break;
     case 'p':
-        binding.period_ns = not_zero("--period", dna_parse_time("--period", optarg));
+        binding.period_ns = not_zero("--period",
+                                     dna_parse_time("--period", optarg));
         break;
     case 'd':
         binding.deadline_ns = not_zero("--deadline",
                                        dna_parse_time("--deadline", optarg));
         break;
     case 'b':
-        binding.budget_ns = not_zero("--budget", dna_parse_time("--budget", optarg));
+        binding.budget_ns = not_zero("--budget",
+                                     dna_parse_time("--budget", optarg));
         break;
     case 'o':
         binding.offset_ns = dna_parse_time("--offset", optarg);
@@ -222,7 +224,8 @@ int main_dna_unbind(int argc, char **argv)
 
     if (strcmp(argv[optind + 1], "all"))
         return exit_code(libxl_dna_unbind(ctx, domid,
-                                          parse_u32("the vCPU", argv[optind + 1])));
+                                          parse_u32("the vCPU",
+                                                    argv[optind + 1])));
 
     rc = libxl_dna_list_tasks(ctx, &tasks, &nr);
     for (i = 0; !rc && i < nr; i++)
@@ -281,7 +284,8 @@ static void parse_policy_option(libxl_dna_policy *policy, int opt)
         policy->housekeeping_us = parse_us("--housekeeping", optarg);
         break;
     case 'K':
-        policy->housekeeping_period_us = parse_us("--housekeeping-period", optarg);
+        policy->housekeeping_period_us =
+            parse_us("--housekeeping-period", optarg);
         break;
     case 'x':
         policy->exclusive = dna_parse_number("--exclusive", optarg, 1);
@@ -376,8 +380,8 @@ static int wait_for_jobs(uint64_t timeout)
         unfinished = info.unfinished;
         dropped = info.dropped;
         if (!unfinished && info.failing)
-            fprintf(stderr, "warning: jobs of %u tasks failed in the guest: see "
-                    "the status in dna-jobs\n", info.failing);
+            fprintf(stderr, "warning: jobs of %u tasks failed in the guest: "
+                    "see the status in dna-jobs\n", info.failing);
         now = info.now_ns;
         start = start ?: now;
         libxl_dna_info_dispose(&info);

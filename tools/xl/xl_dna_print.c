@@ -106,7 +106,8 @@ void dna_print_record(const struct dna_field *field, const void *record,
     }
 
     for (; field->name; field++)
-        printf("%-23s: %s\n", field->name, format(field, record, buffer) ?: "-");
+        printf("%-23s: %s\n", field->name,
+               format(field, record, buffer) ?: "-");
 }
 
 static void print_cell(const struct dna_field *field, const char *text)

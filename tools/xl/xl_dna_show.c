@@ -216,7 +216,8 @@ static int show_info(const struct dna_field *fields, bool json)
     libxl_dna_info_init(&info);
     rc = libxl_dna_get_info(ctx, &info);
     if (!rc && (json || !info.unavailable))
-        dna_print_record(fields + (!json && fields == info_fields), &info, json);
+        dna_print_record(fields + (!json && fields == info_fields), &info,
+                         json);
     if (info.unavailable) {
         fprintf(stderr, "DNA is unavailable: %s\n", info.unavailable);
         rc = ERROR_NI;
@@ -279,7 +280,9 @@ int main_dna_list(int argc, char **argv)
 int main_dna_show(int argc, char **argv)
 {
     struct view view = parse_view(argc, argv, "dna-show", 'w');
-    struct timespec pause = { view.watch / 1000000000, view.watch % 1000000000 };
+    struct timespec pause = {
+        view.watch / 1000000000, view.watch % 1000000000,
+    };
     libxl_dna_core *list;
     int nr;
 

@@ -15,7 +15,8 @@ int libxl__dna_failed(libxl__gc *gc, const char *reason)
     if (reason[0])
         LOG(ERROR, "%s", reason);
     else if (error == ENOSYS)
-        LOG(ERROR, "DNA is unavailable: Xen was built without CONFIG_SCHED_DNA");
+        LOG(ERROR,
+            "DNA is unavailable: Xen was built without CONFIG_SCHED_DNA");
     else
         LOGE(ERROR, "DNA hypercall failed");
 
@@ -290,7 +291,8 @@ int libxl_dna_release(libxl_ctx *ctx, const libxl_dna_release_params *p)
 int libxl_dna_stop(libxl_ctx *ctx, bool drop)
 {
     GC_INIT(ctx);
-    int rc = command(gc, XEN_DNA_OP_stop, drop ? XEN_DNA_force : 0, NULL, NULL, 0);
+    int rc = command(gc, XEN_DNA_OP_stop, drop ? XEN_DNA_force : 0, NULL, NULL,
+                     0);
 
     GC_FREE;
     return rc;

@@ -143,7 +143,8 @@ void __init arch_dna_probe(struct dna_platform *platform, void (*alarm)(void))
     unsigned int i;
 
     for ( i = 0; brand[i] && i < sizeof(platform->cpu) - 1; i++ )
-        platform->cpu[i] = isprint(brand[i]) && isascii(brand[i]) ? brand[i] : '?';
+        platform->cpu[i] = isprint(brand[i]) && isascii(brand[i])
+                           ? brand[i] : '?';
 
     if ( boot_cpu_data.x86_vendor != X86_VENDOR_INTEL )
         platform->unavailable = "only Intel CPUs are supported";
@@ -189,7 +190,8 @@ void arch_dna_start_counters(void)
            EVENT_MISSES | EVNTSEL_USR | EVNTSEL_ENABLE);
     wrmsrl(MSR_CORE_PERF_FIXED_CTR_CTRL, FIXED0_USR);
     wrmsrl(MSR_CORE_PERF_GLOBAL_OVF_CTRL, GLOBAL_BITS);
-    wrmsrl(MSR_CORE_PERF_GLOBAL_CTRL, this_cpu(saved_global_ctrl) | GLOBAL_BITS);
+    wrmsrl(MSR_CORE_PERF_GLOBAL_CTRL,
+           this_cpu(saved_global_ctrl) | GLOBAL_BITS);
     apic_write(APIC_LVTPC, alarm_vector);
 
     arch_dna_take_counts();

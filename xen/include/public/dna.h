@@ -95,7 +95,7 @@ struct xen_dna_info {
     uint32_t ways, way_kib, classes, shared_ways;
     uint32_t tasks, unfinished;         /* those with jobs still to run */
     uint32_t dropped;                   /* those that lost jobs since release */
-    uint32_t failing;                   /* those with a job of non-zero status */
+    uint32_t failing;                   /* those with a non-zero status */
     uint64_t now;
     struct xen_dna_policy policy;
 };

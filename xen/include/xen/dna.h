@@ -26,7 +26,7 @@ struct dna_pick {
 
 #ifdef CONFIG_SCHED_DNA
 
-/* False if DNA is not running on @cpu.  Otherwise dna_pick_end() must follow. */
+/* False if DNA is not running on @cpu.  If true, dna_pick_end() must follow. */
 bool dna_pick_begin(struct dna_pick *pick, unsigned int cpu, s_time_t now);
 void dna_pick_offer(struct dna_pick *pick, const struct sched_unit *unit);
 struct sched_unit *dna_pick_end(struct dna_pick *pick, struct sched_unit *stock,

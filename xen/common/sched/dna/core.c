@@ -173,7 +173,8 @@ static void cf_check tick(void *data)
         raise_softirq(DNA_SOFTIRQ);
     }
 
-    set_timer(&core->tick, dna_next_multiple(now, MICROSECS(dna.params.tick_us)));
+    set_timer(&core->tick,
+              dna_next_multiple(now, MICROSECS(dna.params.tick_us)));
 }
 
 void dna_sample(const struct dna_task *task, int32_t status, s_time_t now)

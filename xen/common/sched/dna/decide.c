@@ -47,7 +47,8 @@ void dna_reset_masks(void)
     memset(owned, 0, sizeof(owned));
     memset(dna.shares, 0, sizeof(dna.shares));
     for ( class = 0; class <= dna.nr_cores; class++ )
-        arch_dna_set_mask(class, written[class] = dna_mask(0, dna.platform.ways));
+        arch_dna_set_mask(class,
+                          written[class] = dna_mask(0, dna.platform.ways));
 }
 
 static void write_mask(unsigned int class, uint32_t mask)
@@ -82,7 +83,8 @@ static void write_masks(bool partitioned)
 
     nr = dna_write_order(owned, masks, dna.nr_cores, order);
     for ( i = 0; i < nr; i++ )
-        write_mask(order[i] + 1, (owned[order[i]] = masks[order[i]]) ?: unowned);
+        write_mask(order[i] + 1,
+                   (owned[order[i]] = masks[order[i]]) ?: unowned);
 }
 
 /* Each core arms its own counter.  One with no job gets the minimum. */

@@ -8,7 +8,8 @@
 
 #include "private.h"
 
-static void begin_job(struct dna_task *task, struct xen_dna_job *op, s_time_t now)
+static void begin_job(struct dna_task *task, struct xen_dna_job *op,
+                      s_time_t now)
 {
     if ( task->jobs.completed == task->jobs.total )
         return;

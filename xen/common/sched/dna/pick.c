@@ -8,7 +8,7 @@
  *  - whatever RTDS chose.
  *
  * Housekeeping is for guests with several vCPUs.  A job there may spin on a
- * lock or an IPI reply that a sibling owes it, and that sibling must get to run.
+ * lock or an IPI reply that a sibling owes it, so that sibling must run.
  *
  * Releases need no timers of their own: each pick says when the next is due.
  */
@@ -82,14 +82,15 @@ static bool within_budget(struct dna_pick *pick, struct dna_task *task)
     {
         task->budget_left = task->binding.budget;
         task->budget_until =
-            jobs->start + dna_next_multiple(pick->now - jobs->start, jobs->period);
+            jobs->start +
+            dna_next_multiple(pick->now - jobs->start, jobs->period);
     }
     wake_at(pick, task->budget_until);
 
     return task->budget_left >= LEAST_SLICE;
 }
 
-/* On equal deadlines the running job stays, and otherwise the lowest vCPU wins. */
+/* On equal deadlines the running job stays, or else the lowest vCPU wins. */
 static bool runs_before(const struct dna_task *a, const struct dna_task *b)
 {
     if ( dna_head_deadline(&a->jobs) != dna_head_deadline(&b->jobs) )

@@ -128,7 +128,8 @@ static int take_shares(const struct xen_dna_policy *p, struct dna_state *state)
         struct dna_share *fixed;
 
         if ( share->cpu >= nr_cpu_ids || !dna_owns_cpu(share->cpu) )
-            return dna_refuse(-EINVAL, "CPU %u is not one of the pool's (%*pbl)",
+            return dna_refuse(-EINVAL,
+                              "CPU %u is not one of the pool's (%*pbl)",
                               share->cpu, CPUMASK_PR(&dna.cpus));
 
         fixed = &state->fixed[per_cpu(dna_core, share->cpu)->index];

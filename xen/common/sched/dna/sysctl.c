@@ -282,7 +282,8 @@ static int run(struct xen_sysctl_dna_op *op)
 {
     struct cpupool *pool = NULL;
     int rc;
-    uint32_t allowed = op->cmd == XEN_DNA_OP_bind ? XEN_DNA_check : XEN_DNA_force;
+    uint32_t allowed = op->cmd == XEN_DNA_OP_bind ? XEN_DNA_check
+                                                  : XEN_DNA_force;
 
     if ( (op->flags & ~allowed) || op->pad || !is_terminated(op->name) )
         return -EINVAL;

@@ -33,7 +33,8 @@ int dna_check_table(const struct dna_loaded *loaded,
 
     if ( table->ways < host->ways || table->bandwidth < params->bandwidth )
         return dna_refuse(-ERANGE, "table %s has %u ways x %u bandwidth "
-                          "partitions, which does not cover this host's %u x %u",
+                          "partitions, which does not cover this host's "
+                          "%u x %u",
                           table->name, table->ways, table->bandwidth,
                           host->ways, params->bandwidth);
 
@@ -58,7 +59,8 @@ int dna_load(const uint8_t *file, size_t size, const char *name, bool force)
     if ( why )
         return dna_refuse(-EINVAL, "%s", why);
     if ( name[0] && !dna_name_is_valid(name) )
-        return dna_refuse(-EINVAL, "a name is 1 to 31 letters, digits and .+-_");
+        return dna_refuse(-EINVAL,
+                          "a name is 1 to 31 letters, digits and .+-_");
     if ( !slot )
         return dna_refuse(-ENOSPC, "%u tables are loaded, which is the limit",
                           XEN_DNA_MAX_TABLES);

@@ -61,7 +61,8 @@ int dna_check_binding(const struct vcpu *v, const struct xen_dna_binding *b)
         return dna_refuse(-EINVAL, "the deadline must be above zero and at "
                           "most the period");
     if ( b->budget && (b->budget < MIN_PERIOD || b->budget > b->period) )
-        return dna_refuse(-EINVAL, "the budget must be from 100 us to the period");
+        return dna_refuse(-EINVAL,
+                          "the budget must be from 100 us to the period");
     if ( b->offset > DNA_MAX_TIME )
         return dna_refuse(-EINVAL, "the offset must be at most 10^6 s");
     if ( b->program[0] && !dna_name_is_valid(b->program) )

@@ -65,7 +65,7 @@ void dna_cursor_cover(struct dna_cursor *cursor, struct dna_share low,
         int64_t *above = &cursor->sum[DNA_AT(row, low.bandwidth + 1)];
         int64_t along = 0;
 
-        /* Half the cost of a tick is here, and half of that would be the loop. */
+        /* Half the cost of a tick is here, so the loop's own cost matters. */
 #pragma GCC unroll 8
         for ( i = 0; i < columns; i++ )
         {

@@ -24,7 +24,7 @@ struct dna_cursor {
     struct dna_share low, high;         /* the corners that sum[] covers */
 
     int64_t rate[DNA_ROWS * DNA_COLUMNS];
-    /* The rates from the low corner up to, not including, this row and column. */
+    /* Rates from the low corner up to, not including, this row and column. */
     int64_t sum[DNA_ROWS * DNA_COLUMNS];
     uint32_t phase[DNA_ROWS * DNA_COLUMNS];
 };

@@ -110,7 +110,8 @@ static void rescue(struct round *round, const struct dna_state *state)
         int64_t left = dna_cursor_time_left(task->job, task->at);
 
         need[i] = left > slack &&
-                  dna_cursor_time_left(task->job, task->at + everything) <= slack
+                  dna_cursor_time_left(task->job,
+                                       task->at + everything) <= slack
                   ? left - slack : 0;
     }
 

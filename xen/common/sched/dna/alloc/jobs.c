@@ -4,7 +4,8 @@
 
 uint64_t dna_jobs_released(const struct dna_jobs *jobs, int64_t now)
 {
-    uint64_t due = now < jobs->start ? 0 : (now - jobs->start) / jobs->period + 1;
+    uint64_t due = now < jobs->start
+                   ? 0 : (now - jobs->start) / jobs->period + 1;
 
     return due < jobs->total ? due : jobs->total;
 }

@@ -52,7 +52,8 @@ static struct bundle best_bundle(const struct dna_state *state,
 
     for ( next.core = 0; next.core < state->nr_cores; next.core++ )
     {
-        const uint64_t (*grid)[DNA_MAX_BANDWIDTH] = space->utilisation[next.core];
+        const uint64_t (*grid)[DNA_MAX_BANDWIDTH] =
+            space->utilisation[next.core];
         struct dna_share has = state->fixed[next.core];
         unsigned int dc, db;
 

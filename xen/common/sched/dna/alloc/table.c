@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Phase tables.  docs/tables.md describes the file; nothing in it is trusted. */
+/* Reading phase tables.  Nothing in the file is trusted. */
 
 #include "table.h"
 

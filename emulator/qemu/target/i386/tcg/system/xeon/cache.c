@@ -80,7 +80,8 @@ static unsigned evict_all(void)
 {
     unsigned lines = 0;
 
-    for (Slot *slot = slots; slot < slots + nr_sets * xeon_config.ways; slot++) {
+    for (Slot *slot = slots; slot < slots + nr_sets * xeon_config.ways;
+         slot++) {
         lines += slot->tag != 0;
         evict(slot);
     }
@@ -130,7 +131,7 @@ static void shared_access(CPUX86State *env, XeonCore *core, uint32_t tag)
     set[way].last_use = ++use_clock;
 }
 
-/* Second chance: the hand passes over a line that was used since it last came. */
+/* Second chance: the hand passes over a line used since it last came by. */
 static void private_fill(XeonCore *core, uint32_t tag)
 {
     uint32_t *set = core->lines[tag % XEON_PRIVATE_SETS];

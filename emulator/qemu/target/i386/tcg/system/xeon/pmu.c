@@ -276,6 +276,7 @@ XeonAccess xeon_rdpmc(CPUX86State *env, uint32_t index, uint64_t *val)
     if (n >= (index & RDPMC_FIXED ? XEON_FIXED : XEON_GENERAL)) {
         return XEON_FAULT;
     }
-    return xeon_pmu_rdmsr(env, n + (index & RDPMC_FIXED ? MSR_FIXED0 : MSR_PMC0),
+    return xeon_pmu_rdmsr(env,
+                          n + (index & RDPMC_FIXED ? MSR_FIXED0 : MSR_PMC0),
                           val);
 }
