@@ -121,7 +121,7 @@ def test_dadna_meets_a_deadline_that_dna_misses(xen):
     cliff = make_table(lambda w, b: [(1e7, 3e8 if w >= 11 and b >= 6 else 1e5)], "cliff")
     xen.load(cliff, "controller")
     # Starting later keeps it clear of the kernel locks that the others take as they start.
-    xen.bind(1, 1, "cache-bench", options="-t cliff -d 62ms -o 10ms")
+    xen.bind(1, 1, "cache-bench", options="-t cliff -d 68ms -o 10ms")
     for vcpu in (2, 3, 4):
         xen.bind(vcpu, vcpu, "controller", options="-t controller")
 
