@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Shorthand for driving the booted hypervisor."""
 
+from contextlib import contextmanager
+
 from dna_phasegen.table import to_bytes
-from dna_targets.xen import Xen
+from dna_targets.xen import GUEST_FILES, POOL, Xen
 from helpers import SHIPPED
 
 GUEST = "guest"
@@ -42,6 +44,17 @@ class Rig(Xen):
         jobs = self.query("jobs")
         self.check_jobs(jobs, GUEST)
         return jobs
+
+    @contextmanager
+    def paused_guest(self, name, **settings):
+        """One that never boots, and so costs no time."""
+        kernel = f"{GUEST_FILES}/vmlinux"
+        settings = {"name": name, "pool": POOL, "kernel": kernel, "memory": 192} | settings
+        self.xl("create", "-qpe", "/dev/null", *(f"{k}={v!r}" for k, v in settings.items()))
+        try:
+            yield
+        finally:
+            self.xl("destroy", name)
 
     def state(self):
         return self.run("sh", "-c", "xl dna-tables; xl dna-list; xl dna-policy; xl dna-show")

@@ -2,6 +2,7 @@
 """Masks and budgets, judged by what they do to programs."""
 
 import itertools
+import re
 
 import pytest
 
@@ -63,6 +64,32 @@ def test_misses_stay_within_3_percent_of_the_budget(xen, partitions, tick_us):
 
     core = xen.query("show")[0]
     assert core["interrupts"] >= core["throttles"] > 10
+
+
+def test_a_shorter_tick_applies_at_once(xen):
+    xen.bind(1, 1, "cache-bomb")
+    xen.do("dna-policy --tick 100ms static 1=5,1")
+    xen.refused("dna-release -n 1 --log-decisions -t 210ms", status=3)
+    xen.do("dna-policy --tick 500us")
+    xen.do("dna-wait -t 2s")
+
+    times = [r["time_ns"] for r in of(1, xen.query("decisions")) if r["instructions"]]
+    times = list(itertools.dropwhile(lambda time: time % (100 * MS) < MS, times))
+    assert max(b - a for a, b in itertools.pairwise(times)) < 0.7 * MS
+    assert xen.query("show")[0]["throttles"] > len(times) / 2
+
+
+def test_a_throttled_core_does_not_scrub_a_destroyed_guests_memory(xen):
+    for vcpu in (1, 2, 3, 4):
+        xen.bind(vcpu, vcpu, "bomb")
+    xen.do("dna-policy --unit 20 static 1=5,1 2=5,1 3=5,1 4=5,1")
+    with xen.paused_guest("dirty", pool="Pool-0"):
+        xen.refused("dna-release -t 100ms", status=3)
+        # Dom0 spins, so that its own core has no idle time to scrub in.
+        spinner = xen.run("sh", "-c", "while :; do :; done >/dev/null 2>&1 & echo $!")
+    script = f"usleep 50000; xl debug-keys H; kill {spinner.strip()}; xl dmesg | tail -1"
+    pages = re.findall(r"(\d+) unscrubbed pages", xen.run("sh", "-c", script))
+    assert pages and int(pages[0]) > 0.9 * 192 * 256
 
 
 def test_switching_tasks_earns_no_extra_budget(xen):

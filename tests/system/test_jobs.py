@@ -68,6 +68,34 @@ def test_housekeeping_frees_a_job_that_spins_on_a_sibling_that_it_outranks(xen):
     assert [job["status"] for job in xen.query("jobs")] == [0]
 
 
+def test_housekeeping_takes_at_most_a_tenth_of_a_core(xen):
+    xen.bind(1, 1, "long", options="-d 1s")
+    for vcpu in range(2, 7):
+        xen.bind(vcpu, 1, "long")
+    xen.do("dna-policy -k 100us -K 1ms none")
+    (job,) = of(1, xen.release())
+    assert 1.05 < (job["finish_ns"] - job["start_ns"]) / job["execution_ns"] < 1.2
+
+
+def test_binding_revives_a_vcpu_that_has_spent_its_rtds_budget(xen):
+    xen.do(f"sched-rtds -d {GUEST} -v 1 -p 5000000 -b 20 -e 0")
+    xen.run("usleep", 200_000)
+    xen.bind(1, 1, "short")
+    xen.do("dna-policy none")
+    (job,) = xen.release()
+    assert job["start_ns"] - job["release_ns"] < MS
+
+
+def test_pausing_a_guest_again_and_again_loses_no_job(xen):
+    for vcpu in range(1, 9):
+        xen.bind(vcpu, vcpu % 4 + 1, "short", f"{20 + vcpu}ms")
+    xen.do("dna-policy -k 20us -K 1ms --tick 100us static 1=5,1 2=5,1 3=5,1 4=5,1")
+    xen.do("dna-release -n 3")
+    xen.run("sh", "-ec", f"for n in $(seq 15); do xl pause {GUEST}; xl unpause {GUEST}; done")
+    xen.do("dna-wait -t 8s")
+    assert [job["status"] for job in xen.query("jobs")] == [0] * 24
+
+
 def test_twelve_overloaded_tasks_in_one_guest_run_to_completion(xen):
     programs = ("controller", "sqlite3", "stream-filter", "xz", "cache-bench", "sort")
     xen.load(*programs)
