@@ -1,2 +1,58 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""From profiles to phase tables."""
+"""From measurements to phase tables. docs/python.md describes the names here."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dna_common.errors import DnaError
+from dna_common.findings import Findings, Report
+from dna_common.progress import say
+from dna_phasegen.generate import generate_table
+from dna_phasegen.importing import import_table
+from dna_phasegen.phases import Options
+from dna_phasegen.table import Cell, Phase, Platform, Table, read_table, write_table
+from dna_profiler.measurements import Measurements, read_measurements
+from dna_profiler.windows import Config
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+__all__ = [
+    "Cell",
+    "DnaError",
+    "Measurements",
+    "Options",
+    "Phase",
+    "Platform",
+    "Table",
+    "import_table",
+    "make_table",
+    "plot",
+    "read_measurements",
+    "read_table",
+    "write_table",
+]
+
+
+def make_table(
+    source: Measurements | Path | str,
+    options: Options | None = None,
+    *,
+    grid: Config | None = None,
+    workers: int | None = None,
+    report: Report = say,
+    verbose: bool = False,
+) -> Table:
+    """What `dna phases` does. `report` is told of all that is dropped, repaired or filled in."""
+    measurements = source if isinstance(source, Measurements) else read_measurements(source)
+    findings = Findings()
+    table = generate_table(measurements, options or Options(), grid, workers, findings)
+    findings.tell(report, verbose)
+    return table
+
+
+def plot(table: Table, path: Path | str | None = None) -> "Figure":
+    """What `dna show --plot` draws. It is saved too if there is a path."""
+    from dna_phasegen.figures import draw  # Matplotlib is slow to load.
+
+    return draw(table, path)

@@ -1,80 +1,165 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Making measured configurations into the full, bounded grid that a table must be."""
 
-from collections.abc import Callable, Sequence
+import heapq
+import math
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from dna_allocator.native import MAX_BANDWIDTH, MAX_PHASES, MAX_WAYS
+from dna_allocator.native import MAX_PHASES
 from dna_common.errors import DnaError
-from dna_phasegen.table import Cell, Config, Phase, configs
+from dna_common.findings import Findings
+from dna_phasegen.curve import Curve
+from dna_phasegen.segments import merge
+from dna_phasegen.table import Cell, configs
+from dna_profiler.adaptive import position
+from dna_profiler.windows import Config, check_config, config_text
 
-Report = Callable[[str], None]
-"""Told of whatever is filled in, dropped or repaired."""
-
-
-def check_config(config: Config, where: object) -> Config:
-    if not (1 <= config[0] <= MAX_WAYS and 1 <= config[1] <= MAX_BANDWIDTH):
-        raise DnaError(
-            f"{where}: {config[0]} ways and {config[1]} bandwidth partitions are outside "
-            f"1 to {MAX_WAYS} and 1 to {MAX_BANDWIDTH}"
-        )
-    return config
+DISAGREEING_LENGTHS = 1.2
 
 
-def _nearest(measured: Sequence[Config], wanted: Config) -> Config:
-    """The one that exceeds it least, so that times err on the slow side where they can."""
-    return min(
-        measured,
-        key=lambda c: (
-            max(c[0] / wanted[0], 1) * max(c[1] / wanted[1], 1),
-            abs(c[0] - wanted[0]) + abs(c[1] - wanted[1]),
-            c,
-        ),
-    )
+def _blend(low: Cell, high: Cell, share: float, tolerance: float) -> Cell:
+    """At each instruction, the geometric mean of the two rates, with `share` of the high one."""
+
+    def mix(a: float, b: float) -> float:
+        return float(a * (b / a) ** share)
+
+    curves = [Curve.of_phases(cell.phases) for cell in (low, high)]
+    total = max(1, round(mix(*(curve.done[-1] for curve in curves))))
+    scaled = [curve.done / curve.done[-1] * total for curve in curves]
+    done = np.unique(np.rint(np.concatenate(scaled)))
+    middles = (done[1:] + done[:-1]) / 2
+    a, b = (c.rates[np.searchsorted(s, middles) - 1] for c, s in zip(curves, scaled, strict=True))
+    ns = np.append(0, np.cumsum(np.diff(done) / (a * (b / a) ** share)))
+    ns *= mix(*(curve.ns[-1] for curve in curves)) / ns[-1]
+
+    # Boundaries that nearly meet leave slivers, which go first.
+    phases = merge(Curve(done, ns), tolerance, max(len(low.phases), len(high.phases))).phases()
+    mean, worst = round(mix(low.mean_ns, high.mean_ns)), round(mix(low.worst_ns, high.worst_ns))
+    return Cell(phases, mean, max(mean, worst), measured=False)
 
 
-def _merge_down(phases: Sequence[Phase], most: int) -> tuple[Phase, ...]:
-    """Drop the boundaries at which the rate changes least, keeping the total time."""
-    lasts = np.array([phase.last for phase in phases])
-    rates = np.array([phase.rate for phase in phases], dtype=float)
-    times = np.cumsum(np.diff(lasts, prepend=0) / rates)
-    change = np.append(np.abs(np.diff(np.log(rates))), np.inf)
-    kept = np.sort(np.argsort(change, kind="stable")[-most:])
-    merged = np.diff(lasts[kept], prepend=0) / np.diff(times[kept], prepend=0)
-    return tuple(Phase(int(n), max(1, round(r))) for n, r in zip(lasts[kept], merged, strict=True))
+def _slowed(cell: Cell, factor: float) -> Cell:
+    curve = Curve.of_phases(cell.phases)
+    phases = cell.phases if factor == 1 else Curve(curve.done, curve.ns * factor).phases()
+    return Cell(phases, round(cell.mean_ns * factor), round(cell.worst_ns * factor), False)
 
 
-def complete(measured: dict[Config, Cell], report: Report) -> dict[Config, Cell]:
-    ways, bandwidth = max(c[0] for c in measured), max(c[1] for c in measured)
-    cells = {
-        config: measured.get(config)
-        or replace(measured[_nearest(list(measured), config)], measured=False)
-        for config in configs(ways, bandwidth)
-    }
-    if missing := [config for config in cells if config not in measured]:
-        report(
-            f"{len(missing)} of {len(cells)} configurations were not measured, the first being "
-            f"{missing[0][0]} x {missing[0][1]}; each copies the nearest that was"
-        )
+class _Way(NamedTuple):
+    """How one configuration could be had from known ones in its row or column."""
 
-    lengths = {cell.phases[-1].last: config for config, cell in measured.items()}
-    if max(lengths) > 1.2 * min(lengths):
-        ends = (f"{n:,} at {lengths[n][0]} x {lengths[n][1]}" for n in (min(lengths), max(lengths)))
-        report(f"configurations disagree on the program's instructions: {' and '.join(ends)}")
+    outside: bool
+    doubt: float
+    config: Config
+    axis: int
+    near: Config
+    far: Config
 
+
+class _Filler:
+    """Fills the best-known configuration first, which then helps with the others."""
+
+    def __init__(self, measured: dict[Config, Cell], grid: Config, tolerance: float) -> None:
+        self.cells, self.grid, self.tolerance = dict(measured), grid, tolerance
+        self.doubt = dict.fromkeys(measured, 0.0)
+        self.outside: set[Config] = set()
+
+    def _line(self, config: Config, axis: int) -> list[Config]:
+        values = range(1, self.grid[axis] + 1)
+        return [(config[0], value) if axis else (value, config[1]) for value in values]
+
+    def _ways(self, config: Config, axis: int) -> Iterator[_Way]:
+        """For each unknown configuration in a line through this one."""
+        line = self._line(config, axis)
+        known = [other for other in line if other in self.cells]
+        for wanted in (other for other in line if known and other not in self.cells):
+            below = [other for other in known if other < wanted]
+            above, at = known[len(below) :], wanted[axis]
+            if below and above:
+                low, high = below[-1], above[0]
+                share = position(low[axis], at, high[axis])
+                doubt = math.log(at / low[axis]) * math.log(high[axis] / at)
+                doubt += (1 - share) * self.doubt[low] + share * self.doubt[high]
+                yield _Way(False, doubt, wanted, axis, low, high)
+            else:
+                near, far = (below[-1], below[-1]) if below else (above[0], above[:2][-1])
+                doubt = self.doubt[near] + abs(math.log(at / near[axis]))
+                yield _Way(True, doubt, wanted, axis, near, far)
+
+    def _make(self, way: _Way) -> Cell:
+        near, far = self.cells[way.near], self.cells[way.far]
+        at, near_at, far_at = (config[way.axis] for config in (way.config, way.near, way.far))
+        if not way.outside:
+            return _blend(near, far, position(near_at, at, far_at), self.tolerance)
+        if near_at == far_at:
+            return _slowed(near, 1)
+        # Below the measurements the trend goes on, but no more than in proportion.
+        power = math.log(near.mean_ns / far.mean_ns) / math.log(far_at / near_at)
+        return _slowed(near, (near_at / at) ** min(max(power, 0), 1))
+
+    def fill(self) -> None:
+        lines = [((w, 1), 1) for w in range(1, self.grid[0] + 1)]
+        lines += [((1, b), 0) for b in range(1, self.grid[1] + 1)]
+        heap = sorted(way for config, axis in lines for way in self._ways(config, axis))
+        while heap:
+            way = heapq.heappop(heap)
+            if way.config in self.cells:
+                continue
+            self.cells[way.config], self.doubt[way.config] = self._make(way), way.doubt
+            if way.outside or {way.near, way.far} & self.outside:
+                self.outside.add(way.config)
+            # Along its own line, an estimate adds nothing to what it was made from.
+            for new in self._ways(way.config, 1 - way.axis):
+                heapq.heappush(heap, new)
+
+
+def _within_phase_limit(cells: dict[Config, Cell], findings: Findings) -> dict[Config, Cell]:
     counts = np.array([len(cell.phases) for cell in cells.values()])
     if counts.sum() <= MAX_PHASES:
         return cells
     most = max(n for n in range(1, MAX_PHASES + 1) if np.minimum(counts, n).sum() <= MAX_PHASES)
-    report(
-        f"{counts.sum()} phases pass the limit of {MAX_PHASES}, so the most alike neighbours "
-        f"were merged until no configuration has more than {most}"
+    findings.add(
+        f"the most alike neighbours were merged, to fit the limit of {MAX_PHASES} phases",
+        f"there were {counts.sum()}, and now no configuration has more than {most}",
     )
     return {
-        config: replace(cell, phases=_merge_down(cell.phases, most))
+        config: replace(cell, phases=merge(Curve.of_phases(cell.phases), 0, most).phases())
         if len(cell.phases) > most
         else cell
         for config, cell in cells.items()
     }
+
+
+def choose_grid(measured: list[Config], grid: Config | None) -> Config:
+    least = max(ways for ways, _ in measured), max(bandwidth for _, bandwidth in measured)
+    grid = check_config(grid or least, "the grid")
+    if grid[0] < least[0] or grid[1] < least[1]:
+        raise DnaError(
+            f"a grid of {config_text(grid)} would leave out measurements, "
+            f"which reach {config_text(least)}"
+        )
+    return grid
+
+
+def complete(
+    measured: dict[Config, Cell], grid: Config, findings: Findings, tolerance: float = 0
+) -> dict[Config, Cell]:
+    filler = _Filler(measured, grid, tolerance)
+    filler.fill()
+    cells = {config: filler.cells[config] for config in configs(*grid)}
+    for config in (config for config in cells if config not in measured):
+        findings.add(
+            "configurations outside the measured ones were extrapolated, and may be far out"
+            if config in filler.outside
+            else "configurations that were not measured were interpolated",
+            config_text(config),
+        )
+
+    lengths = {cell.phases[-1].last: config for config, cell in measured.items()}
+    if max(lengths) > DISAGREEING_LENGTHS * min(lengths):
+        ends = (f"{n:,} at {config_text(lengths[n])}" for n in (min(lengths), max(lengths)))
+        findings.add("configurations disagree on the program's instructions", " and ".join(ends))
+    return _within_phase_limit(cells, findings)

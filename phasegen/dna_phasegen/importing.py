@@ -1,25 +1,34 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Tables from other people's phases: the DNA authors' folders, or CSV."""
 
-import csv
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from dna_allocator.native import MAX_INSTRUCTIONS, MAX_RATE
+import numpy as np
+
+from dna_allocator.native import MAX_RATE
+from dna_common import sheet
 from dna_common.errors import DnaError
-from dna_common.files import read_text
-from dna_phasegen.grid import Report, check_config, complete
-from dna_phasegen.table import Cell, Config, Phase, Table, run_time_ns
+from dna_common.files import open_text
+from dna_common.findings import Findings, Report
+from dna_common.progress import say
+from dna_phasegen.cleaning import active_part
+from dna_phasegen.curve import Curve
+from dna_phasegen.grid import choose_grid, complete
+from dna_phasegen.table import Cell, Phase, Table, run_time_ns
+from dna_profiler.windows import Config, authors_config, check_config, config_text, trace
 from dna_workloads.program import name_from
 
 CSV_COLUMNS = ("ways", "bandwidth", "first", "last", "rate")
-AUTHORS_UNIT_MBPS = 72
 PER_SECOND = {"ms": 1000, "s": 1}
-MAX_TEXT_BYTES = 32 << 20
+MAX_TEXT_MIB = 32
 MAX_RUN_NS = 10**14
+TOO_LATE = 1.05
+
+Phases = tuple[Phase, ...]
 
 
 class Row(NamedTuple):
@@ -29,32 +38,7 @@ class Row(NamedTuple):
     where: str
 
 
-def _lines(path: Path) -> list[str]:
-    if path.stat().st_size > MAX_TEXT_BYTES:
-        raise DnaError(f"{path} is larger than the limit of 32 MiB")
-    return read_text(path).splitlines()
-
-
-def _fields(line: str, separator: str) -> list[str]:
-    try:
-        fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    except csv.Error:
-        return [line]
-    return [field.strip() for field in fields]
-
-
-def _number(text: str, column: str, where: str) -> float:
-    if not re.fullmatch(r"\+?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?", text, re.ASCII):
-        raise DnaError(
-            f"{where}: {column} is {text!r:.40}, which is not a plain number. "
-            "Use digits, with a point for decimals and nothing between thousands"
-        )
-    if (value := float(text)) > MAX_INSTRUCTIONS:
-        raise DnaError(f"{where}: {column} is past the limit of 10^15")
-    return value
-
-
-def _cell(rows: Sequence[Row], scale: int) -> Cell:
+def _phases(rows: Sequence[Row], scale: int) -> Phases:
     """Phases may count from 0 or 1, and may repeat the last instruction of the one before."""
     phases: list[Phase] = []
     reached = 0.0
@@ -79,40 +63,22 @@ def _cell(rows: Sequence[Row], scale: int) -> Cell:
             f"{rows[0].where}: this configuration would take over 10^5 seconds. "
             "Are its rates instructions a second?"
         )
-    return Cell(tuple(phases), run_time_ns(phases), run_time_ns(phases))
-
-
-def _find_header(path: Path, lines: Sequence[str]) -> tuple[int, str, list[str]]:
-    """Its line number, its separator and its names. Title rows may come before it."""
-    for number, line in enumerate(lines[:50], 1):
-        for separator in ",;\t|":
-            names = [name.lower() for name in _fields(line, separator)]
-            if all(names.count(column) == 1 for column in CSV_COLUMNS):
-                return number, separator, names
-    raise DnaError(f"{path} has no header row with the columns {','.join(CSV_COLUMNS)}, once each")
+    return tuple(phases)
 
 
 def _csv_rows(path: Path) -> Iterator[tuple[Config, Row]]:
-    lines = _lines(path)
-    start, separator, names = _find_header(path, lines)
-    for number, line in enumerate(lines[start:], start + 1):
-        fields, where = _fields(line, separator), f"{path}, line {number}"
-        is_comment = re.match("#( |$)", line)  # And not a spreadsheet's #REF!
-        if not any(fields) or is_comment or [f.lower() for f in fields] == names:
-            continue
-        named = dict(zip(names, fields, strict=False))
-        if any(fields[len(names) :]) or not named.keys() >= set(CSV_COLUMNS):
-            raise DnaError(f"{where}: there are {len(fields)} fields for {len(names)} columns")
-        for column in CSV_COLUMNS[2:]:
-            if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", named[column]):
-                raise DnaError(
-                    f"{where}: in {column} {named[column]}, the point may mark thousands or "
-                    "decimals. Write it as a whole number"
-                )
-        ways, bandwidth, first, last, rate = (_number(named[c], c, where) for c in CSV_COLUMNS)
-        if ways % 1 or bandwidth % 1:
-            raise DnaError(f"{where}: ways and bandwidth must be whole numbers")
-        yield check_config((int(ways), int(bandwidth)), where), Row(first, last, rate, where)
+    with open_text(path, MAX_TEXT_MIB) as file:
+        rows = sheet.Sheet(file, path, set(CSV_COLUMNS).issubset)
+        if not rows.names:
+            raise DnaError(
+                f"{path} has no header row, in UTF-8, with the columns {','.join(CSV_COLUMNS)}. "
+                "For measured windows, use dna phases instead"
+            )
+        parsers = dict(zip(CSV_COLUMNS, [sheet.whole] * 2 + [sheet.count] * 3, strict=True))
+        for block in rows.blocks(parsers):
+            for ways, bandwidth, first, last, rate, line in block.tolist():
+                config = check_config((int(ways), int(bandwidth)), rows.where(line))
+                yield config, Row(first, last, rate, rows.where(line))
 
 
 def _program_folder(folder: Path) -> Path:
@@ -129,21 +95,11 @@ def _program_folder(folder: Path) -> Path:
     return programs[0]
 
 
-def _folder_config(folder: Path) -> Config:
-    found = re.fullmatch(r"(\d+)_(\d+)", folder.name)
-    mask, mbps = map(int, found.groups()) if found else (0, 0)
-    if not mask or mask & (mask + 1) or mbps % AUTHORS_UNIT_MBPS:
-        raise DnaError(
-            f"{folder} should be named MASK_MBPS, where MASK is 2^ways - 1 "
-            f"and MBPS is a multiple of {AUTHORS_UNIT_MBPS}"
-        )
-    return check_config((mask.bit_length(), mbps // AUTHORS_UNIT_MBPS), folder)
-
-
 def _folder_rows(folder: Path) -> Iterator[tuple[Config, Row]]:
     for path in sorted(folder.glob("*_*/phases.txt")):
-        config = _folder_config(path.parent)
-        lines = [(number, line) for number, line in enumerate(_lines(path), 1) if line.strip()]
+        config = authors_config(path.parent.name, path.parent)
+        with open_text(path, MAX_TEXT_MIB) as file:
+            lines = [(number, line) for number, line in enumerate(file, 1) if line.strip()]
         if not lines:
             raise DnaError(f"{path} is empty")
         for number, line in lines:
@@ -155,7 +111,7 @@ def _folder_rows(folder: Path) -> Iterator[tuple[Config, Row]]:
             if len(fields) != 4:
                 raise DnaError(f"{where}: expected label, first, last and rate")
             first, last, rate = (
-                _number(text, column, where)
+                sheet.parse(sheet.decimal, text, column, where)
                 for text, column in zip(fields[1:], CSV_COLUMNS[2:], strict=True)
             )
             yield config, Row(first, last, rate, where)
@@ -172,9 +128,43 @@ def _rate_unit(rows: Sequence[Row], folder: Path) -> str:
     return "ms" if fastest <= 3e7 else "s"
 
 
+def _without_idle_ends(config: Config, phases: Phases, findings: Findings) -> Phases:
+    curve = Curve.of_phases(phases)
+    as_windows = np.column_stack([np.diff(curve.ns), np.diff(curve.done)])
+    active = active_part(trace(config_text(config), as_windows), findings)
+    before = int(curve.done[active.start])
+    return tuple(Phase(last - before, rate) for last, rate in phases[active])
+
+
+def _repair(found: dict[Config, Phases], findings: Findings) -> dict[Config, Phases]:
+    """The program is the same at every configuration, so no job gets far past the median's end."""
+    found = {config: _without_idle_ends(config, own, findings) for config, own in found.items()}
+    length = round(float(np.median([phases[-1].last for phases in found.values()])))
+    for config, phases in found.items():
+        if phases[-1].last > TOO_LATE * length and len(found) > 2:
+            findings.add(
+                "configurations that end too late were cut at the median length",
+                f"{config_text(config)}: {phases[-1].last:,} instructions, against {length:,}",
+            )
+            kept = [phase for phase in phases if phase.last < length]
+            found[config] = (*kept, Phase(length, phases[len(kept)].rate))
+    return found
+
+
 def import_table(
-    source: Path, report: Report, name: str | None = None, rate_unit: str | None = None
+    source: Path | str,
+    report: Report = say,
+    name: str | None = None,
+    rate_unit: str | None = None,
+    *,
+    verbatim: bool = False,
+    grid: Config | None = None,
+    verbose: bool = False,
 ) -> Table:
+    """What `dna import` does. Unless `verbatim`, the authors' folders are repaired."""
+    source, findings = Path(source), Findings()
+    if rate_unit not in (None, *PER_SECOND):
+        raise DnaError(f"the rate's unit is s or ms, not {rate_unit!r}")
     if is_folder := source.is_dir():
         source = _program_folder(source)
     rows = list(_folder_rows(source) if is_folder else _csv_rows(source))
@@ -187,6 +177,13 @@ def import_table(
     by_config = defaultdict(list)
     for config, row in rows:
         by_config[config].append(row)
-    cells = {config: _cell(own, PER_SECOND[rate_unit or "s"]) for config, own in by_config.items()}
+    found = {c: _phases(own, PER_SECOND[rate_unit or "s"]) for c, own in sorted(by_config.items())}
+    if is_folder and not verbatim:
+        found = _repair(found, findings)
+    measured = {c: Cell(own, run_time_ns(own), run_time_ns(own)) for c, own in found.items()}
+    cells = complete(measured, choose_grid(list(measured), grid), findings)
+    findings.tell(report, verbose)
+
     name = name or name_from(source.resolve().name if is_folder else source.stem)
-    return Table(name, complete(cells, report), notes={"imported_from": source.resolve().name})
+    notes = {"imported_from": source.resolve().name, "findings": findings.counts()}
+    return Table(name, cells, notes=notes)

@@ -1,80 +1,75 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""From labelled windows to phases: section IV-D of the paper."""
+"""One configuration's phases, from its runs."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import dataclass
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from dna_common.errors import DnaError
-from dna_common.progress import Progress
-from dna_phasegen.cluster import label_windows
-from dna_phasegen.grid import Report, check_config, complete
-from dna_phasegen.table import Cell, Phase, Platform, Table
-from dna_profiler.profile import MANIFEST, Windows, read_profile, read_windows
+from dna_common.findings import Findings
+from dna_phasegen import cleaning
+from dna_phasegen.curve import Curve
+from dna_phasegen.segments import merge, segment
+from dna_phasegen.table import Cell
+from dna_profiler.windows import NS, Trace, Windows
+
+DEFAULT_MERGE = {"segment": 5.0, "paper": 0.0}
 
 
-def find_phases(runs: Sequence[Windows], seed: int = 0) -> Cell:
-    """One configuration's phases. Their times add up to the mean time of its runs."""
+@dataclass(frozen=True)
+class Options:
+    method: str = "segment"
+    """Or "paper", for the paper's clustering."""
+    merge: float | None = None
+    """Neighbours whose rates differ by at most this percentage become one phase."""
+    seed: int = 0
+    """For the paper's clustering. Nothing else is random."""
+    keep_idle: bool = False
+    keep_outliers: bool = False
+
+    def __post_init__(self) -> None:
+        if self.method not in DEFAULT_MERGE:
+            raise DnaError(f"the method is {' or '.join(DEFAULT_MERGE)}, not {self.method!r}")
+        if not 0 <= self.merge_percent <= 100:
+            raise DnaError(f"merge is a percentage from 0 to 100, not {self.merge}")
+
+    @property
+    def merge_percent(self) -> float:
+        return DEFAULT_MERGE[self.method] if self.merge is None else float(self.merge)
+
+
+def clean(runs: Sequence[Trace], options: Options, findings: Findings) -> list[Windows]:
+    if not options.keep_idle:
+        runs = [cleaning.trim(run, findings) for run in runs]
+    if not options.keep_outliers:
+        runs = cleaning.without_outliers(runs, findings)
+    cleaning.report_disagreement(runs, findings)
+    return [run.windows for run in runs]
+
+
+def _by_clusters(curve: Curve, runs: Sequence[Windows], seed: int) -> Curve:
+    """Section IV-D of the paper. All runs vote on the label of each piece of the curve."""
+    from dna_phasegen.cluster import label_windows  # scikit-learn is slow to load.
+
     labels = np.split(
         label_windows(np.concatenate(runs), seed), np.cumsum([len(run) for run in runs])[:-1]
     )
-    # Runs differ a little in length, so compare them by the fraction that is done.
-    done = [np.cumsum(run[:, 1]) / run[:, 1].sum() for run in runs]
-    elapsed = [np.cumsum(run[:, 0]) for run in runs]
-    times = np.array([run[-1] for run in elapsed])
-    total = round(float(np.mean([run[:, 1].sum() for run in runs])))
-
-    # The median run's windows are the possible boundaries, and all runs vote on their labels.
-    median = done[np.argsort(times, kind="stable")[len(runs) // 2]]
-    ends = np.unique(np.rint(median * total).astype(np.int64))
-    ends = ends[ends > 0]
-    middles = (ends - np.diff(ends, prepend=0) / 2) / total
-    votes = np.array(
-        [own[np.searchsorted(d, middles)] for own, d in zip(labels, done, strict=True)]
-    )
-    winners = np.array([np.bincount(column).argmax() for column in votes.T])
-    lasts = ends[np.append(winners[1:] != winners[:-1], True)]
-
-    reached = np.mean(
-        [
-            np.interp(lasts / total, np.append(0, d), np.append(0, t))
-            for d, t in zip(done, elapsed, strict=True)
-        ],
-        axis=0,
-    )
-    rates = np.diff(lasts, prepend=0) * 1e9 / np.maximum(np.diff(reached, prepend=0), 1)
-    phases = (Phase(int(n), max(1, round(rate))) for n, rate in zip(lasts, rates, strict=True))
-    return Cell(tuple(phases), round(float(times.mean())), int(times.max()))
+    middles = (curve.done[1:] + curve.done[:-1]) / 2 / curve.done[-1]
+    done = [Curve.of_run(run).done[1:] for run in runs]
+    votes = [own[np.searchsorted(d, middles * d[-1])] for own, d in zip(labels, done, strict=True)]
+    winners = np.array([np.bincount(column).argmax() for column in np.array(votes).T])
+    return curve.at(np.r_[True, winners[1:] != winners[:-1], True])
 
 
-def _cell_from_files(paths: Sequence[Path], seed: int) -> Cell:
-    return find_phases([read_windows(path) for path in paths], seed)
-
-
-def table_from_profile(
-    folder: Path, report: Report, seed: int = 0, workers: int | None = None, partial: bool = False
-) -> Table:
-    profile = read_profile(folder, partial)
-    about = profile.about
-    try:
-        host = about["platform"]
-        platform = Platform(str(host["cpu"]), int(host["way_kib"]), int(host["unit_mbps"]))
-    except (KeyError, TypeError, ValueError) as error:
-        raise DnaError(f"{MANIFEST.path(folder)} is damaged: check its platform") from error
-    for config, paths in profile.runs.items():
-        check_config(config, paths[0])
-
-    progress = Progress(f"Finding the phases of {about['name']}", len(profile.runs))
-    found = Parallel(n_jobs=workers or -1, return_as="generator")(
-        delayed(_cell_from_files)(paths, seed) for paths in profile.runs.values()
-    )
-    cells = {}
-    for config, cell in zip(profile.runs, found, strict=True):
-        cells[config] = cell
-        progress.advance()
-
-    notes = {key: about.get(key) for key in ("target", "program", "digest", "interval_us")}
-    notes["runs"] = min(map(len, profile.runs.values()))
-    return Table(str(about["name"]), complete(cells, report), platform, notes)
+def find_phases(runs: Sequence[Windows], options: Options | None = None) -> Cell:
+    """The phases' times add up to the mean time of the runs."""
+    options = options or Options()
+    curve, tolerance = Curve.mean_of(runs), options.merge_percent / 100
+    if options.method == "segment":
+        curve = segment(curve, tolerance)
+    else:
+        curve = _by_clusters(curve, runs, options.seed)
+        curve = merge(curve, tolerance) if tolerance else curve
+    times = [run[:, NS].sum() for run in runs]
+    return Cell(curve.phases(), round(float(np.mean(times))), round(max(times)))

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Phase tables and their file format, which docs/tables.md describes."""
 
+import bisect
 import itertools
 import json
 import struct
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 from dna_allocator import native
 from dna_common.errors import DnaError
 from dna_common.files import write_whole
+from dna_profiler.windows import Config
 from dna_workloads.program import check_name
 
 VERSION = 1
@@ -21,9 +23,6 @@ _HEADER = struct.Struct("<IHHIIII32s48s")
 _CELL = struct.Struct("<QQII")
 _PHASE = struct.Struct("<QQ")
 _MEASURED = 1
-
-Config = tuple[int, int]
-"""Ways and bandwidth partitions."""
 
 
 class Phase(NamedTuple):
@@ -54,6 +53,11 @@ class Cell:
     worst_ns: int
     measured: bool = True
 
+    def rate_at(self, instruction: float) -> int:
+        """Instructions a second. Past the end it is the last phase's."""
+        at = bisect.bisect_left(self.phases, instruction, key=lambda phase: phase.last)
+        return self.phases[min(at, len(self.phases) - 1)].rate
+
 
 @dataclass(frozen=True)
 class Platform:
@@ -80,13 +84,29 @@ class Table:
         return sum(len(cell.phases) for cell in self.cells.values())
 
 
+def printable(text: object) -> str:
+    """Notes are anyone's text, and must not drive a terminal."""
+    return "".join(c if c.isprintable() else "?" for c in str(text))
+
+
+def origin(table: Table) -> str:
+    """Where and on what it was measured."""
+    notes, host = table.notes, table.platform
+    if host.cpu:
+        sizes = f"ways of {host.way_kib} KiB, partitions of {host.unit_mbps} MB/s"
+        known = f"{notes.get('target', 'unknown target')}: {host.cpu}, {sizes}"
+        return printable(f"{known} ({notes['origin']})" if "origin" in notes else known)
+    source = notes.get("source") or f"imported from {notes.get('imported_from', 'elsewhere')}"
+    return printable(f"{notes.get('origin', 'unknown machine')} ({source})")
+
+
 def configs(ways: int, bandwidth: int) -> Iterator[Config]:
     return itertools.product(range(1, ways + 1), range(1, bandwidth + 1))
 
 
 def to_bytes(table: Table) -> bytes:
     cells = [table.cells[config] for config in configs(*table.grid)]
-    notes = json.dumps(table.notes, sort_keys=True).encode()
+    notes = json.dumps(table.notes, sort_keys=True, separators=(",", ":")).encode()
     try:
         body = b"".join(
             [
@@ -133,8 +153,8 @@ def from_bytes(data: bytes) -> Table:
     return Table(name, cells, Platform(cpu, way_kib, unit), notes)
 
 
-def read_table(path: Path) -> Table:
-    with path.open("rb") as file:
+def read_table(path: Path | str) -> Table:
+    with Path(path).open("rb") as file:
         data = file.read(native.MAX_FILE_SIZE + 1)
     try:
         return from_bytes(data)
@@ -142,11 +162,11 @@ def read_table(path: Path) -> Table:
         raise DnaError(f"{path}: {error}") from error
 
 
-def write_table(table: Table, path: Path) -> None:
+def write_table(table: Table, path: Path | str) -> None:
     """Write only what Xen would accept."""
     try:
         data = to_bytes(table)
         native.LoadedTable(data)
     except DnaError as error:
         raise DnaError(f"{path} was not written: {error}") from error
-    write_whole(path, data)
+    write_whole(Path(path), data)

@@ -3,16 +3,20 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from dna_common.errors import DnaError
+from dna_common.findings import Findings
 from dna_common.progress import rough_time, say
 from dna_emulator.build import Build
-from dna_profiler.profile import MANIFEST, Run, Windows, planned_runs, write_run
+from dna_profiler import adaptive
+from dna_profiler.measurements import read_sources
+from dna_profiler.profile import MANIFEST, Run, planned_runs, write_run
+from dna_profiler.windows import NS, Config, Windows
 from dna_targets import emulated
 from dna_targets.xen import Record, Xen
 from dna_workloads.program import Program
@@ -31,6 +35,8 @@ class Sweep:
     interval_us: int = 5000
     timeout_s: float = 10
     """The longest that the program may take with the whole machine, in the target's time."""
+    adaptive: bool = False
+    """Measure at most a quarter of the configurations, and leave the rest to interpolation."""
 
     def about(self) -> Record:
         return {
@@ -45,7 +51,7 @@ class Sweep:
 def windows_of(samples: Sequence[Record]) -> Windows:
     """Xen's samples are running totals."""
     fields = ("execution_ns", "instructions", "references", "misses")
-    totals = np.array([[sample[field] for field in fields] for sample in samples], dtype=np.int64)
+    totals = np.array([[sample[field] for field in fields] for sample in samples], dtype=float)
     windows = np.diff(totals, axis=0, prepend=0)
     return windows[windows[:, 0] > 0]
 
@@ -87,23 +93,68 @@ def _set_up(xen: Xen, sweep: Sweep, platform: Record) -> None:
     xen.check_jobs(xen.query("jobs"), GUEST)
 
 
+def _rounds(sweep: Sweep, folder: Path, plan: Record) -> Iterator[list[Run]]:
+    """The runs that the folder lacks. Those of one round must be there before the next."""
+
+    def runs_at(config: Config) -> list[Run]:
+        return [Run(*config, number) for number in range(sweep.runs)]
+
+    def time_at(config: Config) -> float:
+        runs = read_sources(config, [run.path(folder) for run in runs_at(config)], Findings())
+        return float(np.median([run.windows[:, NS].sum() for run in runs]))
+
+    def lacking(runs: list[Run]) -> Iterator[list[Run]]:
+        # Generous configurations first: they are typical, so the estimates hold.
+        runs.sort(key=lambda run: (run.number, -run.ways, -run.bandwidth))
+        if todo := [run for run in runs if not run.path(folder).exists()]:
+            yield todo
+
+    if not sweep.adaptive:
+        yield from lacking(planned_runs(plan))
+        return
+    chosen = []
+    for configs in adaptive.rounds(sweep.ways, sweep.bandwidth, time_at):
+        chosen += configs
+        yield from lacking([run for config in configs for run in runs_at(config)])
+    plan["chosen"] = sorted(chosen)
+    say(f"{len(chosen)} of {len(sweep.ways) * len(sweep.bandwidth)} configurations were needed")
+
+
 def run_sweep(sweep: Sweep, folder: Path, build: Build, workers: int | None = None) -> None:
     """Measure whatever the folder still lacks."""
     about = sweep.about() | {"build": build.digest()}
     MANIFEST.check(folder, about)
-    plan = {"ways": list(sweep.ways), "bandwidth": list(sweep.bandwidth), "runs": sweep.runs}
+    plan: Record = {"ways": [*sweep.ways], "bandwidth": [*sweep.bandwidth], "runs": sweep.runs}
     wanted = planned_runs(plan)
-    todo = [run for run in wanted if not run.path(folder).exists()]
-    if len(todo) < len(wanted):
-        say(f"{len(wanted) - len(todo)} of {len(wanted)} runs are already in {folder}")
-    if not todo:
-        MANIFEST.write(folder, about, platform=MANIFEST.read(folder)["platform"], plan=plan)
-        return
+    most = len(wanted)
+    if sweep.adaptive:
+        most, plan["chosen"] = adaptive.budget(sweep.ways, sweep.bandwidth) * sweep.runs, []
+    if done := sum(run.path(folder).exists() for run in wanted):
+        say(
+            f"{done} of {'at most ' * sweep.adaptive}{max(most, done)} runs are already in {folder}"
+        )
 
+    rounds = _rounds(sweep, folder, plan)
+    if first := next(rounds, None):
+        work = emulated.Work(first, rounds, max(most - done, len(first)))
+        _measure_all(sweep, folder, build, workers, about, plan, work)
+    MANIFEST.write(folder, about, platform=MANIFEST.read(folder)["platform"], plan=plan)
+
+
+def _measure_all(
+    sweep: Sweep,
+    folder: Path,
+    build: Build,
+    workers: int | None,
+    about: Record,
+    plan: Record,
+    work: emulated.Work[Run],
+) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    machines = workers or emulated.default_workers(len(todo) * TYPICAL_RUN_S)
-    estimate = rough_time(emulated.BOOT_S + len(todo) * TYPICAL_RUN_S / machines)
-    say(f"{len(todo)} runs on the emulator: about {estimate} if the program takes 100 ms")
+    machines = workers or emulated.default_workers(work.size * TYPICAL_RUN_S)
+    estimate = rough_time(emulated.BOOT_S + work.size * TYPICAL_RUN_S / machines)
+    runs = f"{'At most ' * sweep.adaptive}{work.size} runs"
+    say(f"{runs} on the emulator: about {estimate} if the program takes 100 ms")
     first = threading.Lock()
 
     def prepare(xen: Xen) -> Callable[[Run], None]:
@@ -117,11 +168,9 @@ def run_sweep(sweep: Sweep, folder: Path, build: Build, workers: int | None = No
             windows = measure(xen, run, sweep.interval_us)
             write_run(folder, run, windows)
             if first.acquire(blocking=False):
-                total = rough_time((time.monotonic() - start) * len(todo) / machines)
+                total = rough_time((time.monotonic() - start) * work.size / machines)
                 say(f"The first run took {windows[:, 0].sum() / 1e6:.0f} ms: about {total} in all")
 
         return do
 
-    # Generous configurations first: they are typical, so the estimates hold.
-    todo.sort(key=lambda run: (run.number, -run.ways, -run.bandwidth))
-    emulated.spread(build, 2, machines, prepare, todo, f"Profiling {sweep.program.name}")
+    emulated.spread(build, 2, machines, prepare, work, f"Profiling {sweep.program.name}")

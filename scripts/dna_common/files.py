@@ -7,6 +7,7 @@ import os
 import threading
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TextIO
 
 from dna_common.errors import DnaError
 
@@ -41,3 +42,12 @@ def read_text(path: Path) -> str:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise DnaError(f"{path} is not UTF-8 text: save it as UTF-8") from error
+
+
+def open_text(path: Path, limit_mib: int) -> TextIO:
+    """Logs hold stray bytes. One that matters spoils a number, which is then refused."""
+    if not path.is_file():
+        raise DnaError(f"{path} is not a regular file")
+    if path.stat().st_size > limit_mib << 20:
+        raise DnaError(f"{path} is larger than the limit of {limit_mib} MiB")
+    return path.open(encoding="utf-8-sig", errors="replace")

@@ -22,7 +22,8 @@ class Progress:
 
     EVERY_S = 10.0
 
-    def __init__(self, title: str, total: int) -> None:
+    def __init__(self, title: str, total: int, announce_end: bool = True) -> None:
+        self._announce_end = announce_end
         self._title, self._total, self._done = title, total, 0
         self._start = self._reported = time.monotonic()
         self._lock = threading.Lock()
@@ -31,7 +32,7 @@ class Progress:
         with self._lock:
             self._done += amount
             now = time.monotonic()
-            finished = amount > 0 and self._done == self._total
+            finished = self._announce_end and amount > 0 and self._done == self._total
             if now - self._reported < self.EVERY_S and not finished:
                 return
             self._reported = now

@@ -124,7 +124,8 @@ def run_experiment(
         machines = min(workers or emulated.default_workers(work_s), len(todo))
         estimate = rough_time(emulated.BOOT_S + work_s / machines)
         say(f"{len(todo)} runs on the emulator: about {estimate}")
-        emulated.spread(build, experiment.cores, machines, prepare, list(todo), "Runs finished")
+        work = emulated.Work(list(todo))
+        emulated.spread(build, experiment.cores, machines, prepare, work, "Runs finished")
 
     found = results.read_results(folder)
     results.write_csv_files(folder, found)

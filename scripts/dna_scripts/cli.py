@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The dna command. Each subcommand imports what it needs, since scikit-learn is slow to load."""
+"""The dna command. Subcommands import what only they need, so that the others start quickly."""
 
 import math
 import re
@@ -11,40 +11,8 @@ import click
 from dna_allocator import native
 from dna_common.errors import DnaError
 from dna_common.progress import say
-
-SOURCE = click.Path(exists=True, path_type=Path)
-FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
-GRID_SIZE = click.IntRange(1, native.MAX_WAYS)
-
-to_folder = click.option(
-    "-o",
-    "--output",
-    required=True,
-    type=click.Path(file_okay=False, path_type=Path),
-    help="The folder to fill. Work already there is kept and resumed.",
-)
-to_table = click.option(
-    "-o",
-    "--output",
-    required=True,
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="The table to write.",
-)
-on_target = click.option(
-    "--target",
-    type=click.Choice(["emulator"]),
-    default="emulator",
-    expose_value=False,
-    help="Where to run.",
-)
-with_workers = click.option(
-    "--workers", type=click.IntRange(1, 256), help="How many of this machine's cores to use."
-)
-
-
-def note(message: str) -> None:
-    say(f"note: {message}")
+from dna_scripts import table_commands
+from dna_scripts.options import FILE, FOLDER, GRID_SIZE, SOURCE, on_target, to_folder, with_workers
 
 
 class Commands(click.Group):
@@ -84,6 +52,9 @@ def main() -> None:
 @on_target
 @click.option("--ways", default="1-20", callback=parse_range, help="Such as 1-20 or 3,5,10-12.")
 @click.option("--bandwidth", default="1-20", callback=parse_range, help="Partitions, likewise.")
+@click.option(
+    "--adaptive", is_flag=True, help="Measure at most a quarter of those, where run time bends."
+)
 @click.option("--runs", default=1, type=click.IntRange(1, 1000), help="For each configuration.")
 @click.option("--interval", default=5.0, type=click.FloatRange(0.1, 1000), help="Window, in ms.")
 @click.option(
@@ -102,6 +73,7 @@ def profile(
     program: str,
     ways: list[int],
     bandwidth: list[int],
+    adaptive: bool,
     runs: int,
     interval: float,
     files: tuple[Path, ...],
@@ -124,61 +96,14 @@ def profile(
         raise click.UsageError("--interval and --timeout must be numbers")
     build = find_build()
     chosen = resolve(program, build.programs, files, name)
-    sweep = Sweep(chosen, ways, bandwidth, runs, round(interval * 1000), timeout)
+    sweep = Sweep(chosen, ways, bandwidth, runs, round(interval * 1000), timeout, adaptive)
     run_sweep(sweep, output, build, workers)
     say(f"The profile is complete. Next: dna phases {output} -o {chosen.name}.dna")
 
 
-@main.command()
-@click.argument("profile_dir", type=FOLDER)
-@click.option("--seed", default=0, type=click.IntRange(0, 2**32 - 1), help="For the clustering.")
-@click.option("--partial", is_flag=True, help="Accept a sweep that has not finished.")
-@with_workers
-@to_table
-def phases(profile_dir: Path, seed: int, partial: bool, workers: int | None, output: Path) -> None:
-    """Cluster a profile's windows into a phase table."""
-    from dna_phasegen.phases import table_from_profile
-    from dna_phasegen.table import write_table
-
-    table = table_from_profile(profile_dir, note, seed, workers, partial)
-    write_table(table, output)
-    say(f"Wrote {output}: {table.phase_count} phases in {len(table.cells)} configurations")
-
-
-@main.command("import")
-@click.argument("source", metavar="DIR_OR_CSV", type=SOURCE)
-@click.option("--name", help="For the table. The default is that of the folder or file.")
-@click.option(
-    "--rate-unit",
-    type=click.Choice(["s", "ms"]),
-    help="Rates are instructions per this. The default is s for CSV; a folder's is inferred.",
-)
-@to_table
-def import_(source: Path, name: str | None, rate_unit: str | None, output: Path) -> None:
-    """Make a table from the DNA authors' phase folders, or from CSV as `show --csv` prints."""
-    from dna_phasegen.importing import import_table
-    from dna_phasegen.table import write_table
-
-    if output.exists() and output.samefile(source):
-        raise DnaError(f"{output} is the input: choose another name for the table")
-    table = import_table(source, note, name, rate_unit)
-    write_table(table, output)
-    say(f"Wrote {output}: {table.phase_count} phases in {len(table.cells)} configurations")
-
-
-@main.command()
-@click.argument("table", type=FILE)
-@click.option("--csv", is_flag=True, help="Every phase: ways,bandwidth,first,last,rate.")
-@click.option("--wcet", is_flag=True, help="Every worst time: ways,bandwidth,ms.")
-def show(table: Path, csv: bool, wcet: bool) -> None:
-    """Summarise a table, or print it."""
-    from dna_phasegen.table import read_table
-    from dna_scripts.show import describe, phases_csv, wcet_csv
-
-    if csv and wcet:
-        raise click.UsageError("choose either --csv or --wcet")
-    render = phases_csv if csv else wcet_csv if wcet else describe
-    click.echo(render(read_table(table)), nl=False)
+main.add_command(table_commands.phases)
+main.add_command(table_commands.import_)
+main.add_command(table_commands.show)
 
 
 @main.command()

@@ -5,7 +5,7 @@ import shlex
 
 from dna_common.files import csv_text
 from dna_phasegen.importing import CSV_COLUMNS
-from dna_phasegen.table import Cell, Table, spans
+from dna_phasegen.table import Cell, Table, origin, printable, spans
 from dna_scripts.report import columns
 
 
@@ -19,6 +19,20 @@ def wcet_csv(table: Table) -> str:
     return csv_text(("ways", "bandwidth", "ms"), rows)
 
 
+def cells_csv(table: Table) -> str:
+    rows = (
+        (
+            *config,
+            int(c.measured),
+            len(c.phases),
+            f"{c.mean_ns / 1e6:.6f}",
+            f"{c.worst_ns / 1e6:.6f}",
+        )
+        for config, c in table.cells.items()
+    )
+    return csv_text(("ways", "bandwidth", "measured", "phases", "mean_ms", "worst_ms"), rows)
+
+
 def _marks(most: int) -> list[int]:
     return sorted({n for n in (1, 3, 5, 10, most) if n <= most})
 
@@ -29,14 +43,11 @@ def _time(cell: Cell) -> str:
 
 def describe(table: Table) -> str:
     ways, bandwidth = table.grid
-    platform, notes = table.platform, table.notes
+    notes = table.notes
     measured = sum(cell.measured for cell in table.cells.values())
     facts = {
         "Table": table.name,
-        "Origin": f"{notes.get('target', 'unknown target')}: {platform.cpu}, "
-        f"ways of {platform.way_kib} KiB, partitions of {platform.unit_mbps} MB/s"
-        if platform.cpu
-        else f"unknown (imported from {notes.get('imported_from', 'elsewhere')})",
+        "Origin": origin(table),
         "Grid": f"{ways} ways x {bandwidth} bandwidth partitions, {measured} measured",
         "Phases": f"{table.phase_count} in all, "
         f"{len(table.cells[table.grid].phases)} with the whole machine",
@@ -46,12 +57,20 @@ def describe(table: Table) -> str:
         case {"command": list(command)}:
             facts["Command"] = shlex.join(map(str, command))
     if "runs" in notes:
-        facts["Profile"] = f"{notes['runs']} run(s) each, sampled every {notes['interval_us']} us"
+        runs = " to ".join(
+            dict.fromkeys(str(notes[k]) for k in ("runs", "most_runs") if k in notes)
+        )
+        facts["Profile"] = f"{runs} run(s) each, sampled every {notes.get('interval_us')} us"
+    if "method" in notes:
+        facts["Method"] = f"{notes['method']}, merging within {notes.get('merge_percent')}%"
 
+    lines = [f"{label + ':':9}{printable(fact)}" for label, fact in facts.items()]
+    match notes.get("findings"):
+        case dict(findings):
+            lines += [f"{'Note:':9}{printable(f'{what} ({n})')}" for what, n in findings.items()]
     times = [
         [f"ways {w}", *(_time(table.cells[w, b]) for b in _marks(bandwidth))] for w in _marks(ways)
     ]
-    lines = [f"{label + ':':9}{fact}" for label, fact in facts.items()]
     grid = columns([["bandwidth", *_marks(bandwidth)], *times])
-    copied = " (~ is copied, not measured)" if measured < len(table.cells) else ""
-    return "\n".join([*lines, "", f"Worst time in ms{copied}:", grid, ""])
+    filled = " (~ is filled in, not measured)" if measured < len(table.cells) else ""
+    return "\n".join([*lines, "", f"Worst time in ms{filled}:", grid, ""])

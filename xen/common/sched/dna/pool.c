@@ -326,31 +326,28 @@ int dna_set_policy(const struct xen_dna_policy *params, struct cpupool *pool)
     return rc;
 }
 
-/* Powering off and suspending take all CPUs down, and must not be refused. */
+/*
+ * Powering off and suspending take all CPUs down.  At other times cpupools
+ * refuse to take one of ours offline, since it cannot leave its pool.
+ */
 static int cf_check cpu_callback(struct notifier_block *nfb,
                                  unsigned long action, void *hcpu)
 {
     const struct dna_core *core;
-    int rc = 0;
 
-    if ( action != CPU_DOWN_PREPARE )
+    if ( action != CPU_DOWN_PREPARE || system_state <= SYS_STATE_active )
         return NOTIFY_DONE;
 
     spin_lock(&dna.lock);
-    if ( system_state > SYS_STATE_active )
-    {
-        turn_off();
-        for_each_dna_core ( core )
-            while ( core->nr_tasks )
-                dna_unbind(list_first_entry(&core->tasks, struct dna_task,
-                                            on_core)->vcpu);
-        dna_detach_if_unused();
-    }
-    else if ( dna_owns_cpu((unsigned long)hcpu) )
-        rc = -EBUSY;
+    turn_off();
+    for_each_dna_core ( core )
+        while ( core->nr_tasks )
+            dna_unbind(list_first_entry(&core->tasks, struct dna_task,
+                                        on_core)->vcpu);
+    dna_detach_if_unused();
     spin_unlock(&dna.lock);
 
-    return rc ? notifier_from_errno(rc) : NOTIFY_DONE;
+    return NOTIFY_DONE;
 }
 
 static struct notifier_block cpu_nfb = {

@@ -1,0 +1,65 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Synthetic programs whose phases are known, and how well a table found them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dna_phasegen.curve import Curve, Floats
+from dna_phasegen.table import Cell
+from dna_profiler.windows import INSTRUCTIONS, NS, Windows
+
+WINDOW_NS = 5e6
+SHORTEST = 6
+"""Windows in a phase."""
+
+
+class Planted(NamedTuple):
+    curve: Curve
+    cache: list[Floats]
+    """Running totals of requests and of misses, at the curve's points."""
+
+    @classmethod
+    def draw(cls, random: np.random.Generator, windows: int = 200) -> "Planted":
+        """2 to 8 phases, each 1.2 to 8 times as fast or as slow as the one before."""
+        count = random.integers(2, 9)
+        lengths = SHORTEST + random.dirichlet(np.ones(count)) * (windows - SHORTEST * count)
+        rates = [random.uniform(0.5, 3)]
+        for step in np.exp(random.uniform(np.log(1.2), np.log(8), count - 1)):
+            rates.append(rates[-1] / step if rates[-1] > 1 else rates[-1] * step)
+        ns = lengths * WINDOW_NS
+        requests = ns * random.uniform(0.002, 0.03, count)
+        columns = (ns * rates, ns, requests, requests * random.uniform(0.01, 0.6, count))
+        done, ns, *cache = (np.append(0, np.cumsum(column)) for column in columns)
+        return cls(Curve(done, ns), cache)
+
+    def run(self, random: np.random.Generator, noise: float = 0.03, jitter: float = 0) -> Windows:
+        """Each window's speed and counts vary by `noise`, and its length by `jitter`."""
+        end = self.curve.ns[-1]
+        ns = WINDOW_NS * random.uniform(1 - jitter, 1 + jitter, round(1.5 * end / WINDOW_NS))
+        ns[0] *= random.uniform(0.05, 1)  # The sampler's clock owes nothing to the program's.
+        speeds = random.normal(1, noise, len(ns))
+        reached = np.append(0, np.cumsum(ns * speeds))
+        reached = np.append(reached[reached < end], end)
+        done, *cache = (
+            np.diff(np.interp(reached, self.curve.ns, totals))
+            for totals in (self.curve.done, *self.cache)
+        )
+        cache = [counts * random.normal(1, noise, len(done)) for counts in cache]
+        return np.rint(np.column_stack([np.diff(reached) / speeds[: len(done)], done, *cache]))
+
+    def worst_boundary(self, cell: Cell) -> float:
+        """In windows, from a planted boundary to the nearest that was found."""
+        found = np.interp([phase.last for phase in cell.phases], *self.curve)
+        return float(np.abs(self.curve.ns[1:, None] - found).min(axis=1).max() / WINDOW_NS)
+
+    def excess(self, cell: Cell) -> float:
+        return len(cell.phases) / len(self.curve.rates)
+
+
+def window_error(cell: Cell, run: Windows) -> float:
+    """How far out the cell is on the time of each of a run's windows, over the run's time."""
+    curve, done = Curve.of_phases(cell.phases), np.append(0, np.cumsum(run[:, INSTRUCTIONS]))
+    beyond = np.maximum(done - curve.done[-1], 0) / curve.rates[-1]
+    predicted = np.diff(np.interp(done, *curve) + beyond)
+    return float(np.abs(predicted - run[:, NS]).sum() / run[:, NS].sum())

@@ -1,0 +1,107 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Dropping what was recorded but is not the program: idle ends, and disturbed runs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dna_common.findings import Findings
+from dna_profiler.windows import INSTRUCTIONS, MISSES, NS, Trace, Windows
+
+IDLE_SHARE_OF_PEAK = 0.01
+# A throttled program is slow too, but misses twice this with a single partition.
+BUSY_MISSES_A_MS = 500
+MOST_WORK_CUT = 0.01
+# An idle system retires instructions too, and a long tail adds up.
+MOST_CUT = 0.05
+
+OUTLYING_LENGTH = 1.1
+OUTLYING_TIME = 1.3
+OUTLYING_DEVIATIONS = 7
+
+
+def _idle(windows: Windows) -> NDArray[np.bool_]:
+    ns, counts = np.maximum(windows[:, NS], 1), windows[:, INSTRUCTIONS]
+    rates = counts / ns
+    order = np.argsort(rates, kind="stable")
+    peak = rates[order[np.searchsorted(np.cumsum(counts[order]), 0.99 * counts.sum())]]
+    missing = windows[:, MISSES] * 1e6 > BUSY_MISSES_A_MS * ns
+    return np.asarray((rates < IDLE_SHARE_OF_PEAK * peak) & ~missing)
+
+
+def active_part(run: Trace, findings: Findings) -> slice:
+    """From the first work, to where it goes idle with under 1% of its work left."""
+    idle, counts = _idle(run.windows), run.windows[:, INSTRUCTIONS]
+    if not idle.any():
+        return slice(0, len(idle))
+    total, start = counts.sum(), int(idle.argmin())
+    if counts[:start].sum() > MOST_CUT * total:
+        start = 0
+
+    left = np.cumsum(counts[::-1])[::-1]
+    work_left = np.cumsum((counts * ~idle)[::-1])[::-1]
+    goes_idle = np.append(False, idle[1:] & ~idle[:-1])
+    ends = goes_idle & (work_left < MOST_WORK_CUT * total) & (left < MOST_CUT * total)
+    end = int(ends.argmax()) if ends.any() else len(idle)
+
+    kept = slice(start, end)
+    for what, windows in {
+        "idle heads were cut": run.windows[:start],
+        "idle tails were cut": run.windows[end:],
+        "idle gaps with work on both sides were kept": run.windows[kept][idle[kept]],
+    }.items():
+        if len(windows):
+            ms, share = windows[:, NS].sum() / 1e6, windows[:, INSTRUCTIONS].sum() / total
+            findings.add(what, f"{run.where}: {ms:.1f} ms, {share:.2%} of its instructions")
+    return kept
+
+
+def trim(run: Trace, findings: Findings) -> Trace:
+    return Trace(run.where, run.windows[active_part(run, findings)])
+
+
+def _outlying(values: NDArray[np.float64], least_ratio: float) -> NDArray[np.bool_]:
+    """Far from the median, both in itself and for the spread of the others."""
+    distance = np.abs(np.log(values / np.median(values)))
+    limit = max(np.log(least_ratio), OUTLYING_DEVIATIONS * np.median(distance))
+    return np.asarray((distance > limit) & (len(values) > 2))
+
+
+def without_outliers(runs: Sequence[Trace], findings: Findings) -> list[Trace]:
+    times, lengths = np.array([run.windows[:, :2].sum(axis=0) for run in runs]).T
+    odd_length, odd_time = _outlying(lengths, OUTLYING_LENGTH), _outlying(times, OUTLYING_TIME)
+    odd_time &= ~odd_length
+    # So many are not accidents: the program has two ways to run.
+    if odd_time.sum() > max(1, len(runs) // 4):
+        findings.add(
+            "many runs have times far from the median, and all were kept",
+            f"{runs[int(odd_time.argmax())].where} and {odd_time.sum() - 1} like it",
+        )
+        odd_time[:] = False
+
+    for at in np.flatnonzero(odd_length).tolist():
+        findings.add(
+            "runs with an outlying count of instructions were dropped",
+            f"{runs[at].where}: {lengths[at]:,.0f}, against a median of {np.median(lengths):,.0f}",
+        )
+    for at in np.flatnonzero(odd_time).tolist():
+        findings.add(
+            "runs with an outlying time were dropped, and do not count as the worst",
+            f"{runs[at].where}: {times[at] / 1e6:.1f} ms, against {np.median(times) / 1e6:.1f}",
+        )
+    return [run for run, odd in zip(runs, odd_length | odd_time, strict=True) if not odd]
+
+
+def report_disagreement(runs: Sequence[Trace], findings: Findings) -> None:
+    """Of two runs, neither can be called the outlier."""
+    times, lengths = np.array([run.windows[:, :2].sum(axis=0) for run in runs]).T
+    if lengths.max() > OUTLYING_LENGTH * lengths.min():
+        shortest, longest = runs[lengths.argmin()], runs[lengths.argmax()]
+        findings.add(
+            "runs that disagree on the program's instructions were scaled to their mean",
+            f"{shortest.where}: {lengths.min():,.0f}, and {longest.where}: {lengths.max():,.0f}",
+        )
+    elif len(runs) == 2 and times.max() > OUTLYING_TIME * times.min():
+        cases = (f"{run.where}: {ns / 1e6:.1f} ms" for run, ns in zip(runs, times, strict=True))
+        findings.add("two runs disagree on the time, and both were kept", ", and ".join(cases))

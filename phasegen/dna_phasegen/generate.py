@@ -1,0 +1,89 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""From a program's measurements to its table, one configuration at a time."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from dna_common.errors import DnaError
+from dna_common.findings import Findings
+from dna_common.progress import Progress
+from dna_phasegen.excerpts import configs_to_show, excerpt
+from dna_phasegen.grid import choose_grid, complete
+from dna_phasegen.phases import Options, clean, find_phases
+from dna_phasegen.table import Cell, Platform, Table
+from dna_profiler.measurements import Measurements, Source, read_sources
+from dna_profiler.windows import NS, Config
+from dna_workloads.program import check_name
+
+# Fewer runs than this are done before other processes could start.
+PARALLEL_RUNS = 1000
+
+
+class _Found(NamedTuple):
+    cell: Cell
+    findings: Findings
+    runs: int
+    interval_ns: float
+    excerpt: dict[str, Any] | None
+
+
+def _find(config: Config, sources: Sequence[Source], options: Options, show: bool) -> _Found:
+    findings = Findings()
+    runs = clean(read_sources(config, sources, findings), options, findings)
+    interval = float(np.median(np.concatenate([run[:, NS] for run in runs])))
+    shown = excerpt(config, runs) if show else None
+    return _Found(find_phases(runs, options), findings, len(runs), interval, shown)
+
+
+def _platform(measurements: Measurements) -> Platform:
+    if not (host := measurements.platform):
+        return Platform()
+    try:
+        return Platform(str(host["cpu"]), int(host["way_kib"]), int(host["unit_mbps"]))
+    except (KeyError, TypeError, ValueError) as error:
+        raise DnaError("profile.json is damaged: check its platform") from error
+
+
+def generate_table(
+    measurements: Measurements,
+    options: Options,
+    grid: Config | None,
+    workers: int | None,
+    findings: Findings,
+) -> Table:
+    name, platform = check_name(measurements.name), _platform(measurements)
+    sources = dict(sorted(measurements.sources.items()))
+    grid = choose_grid(list(sources), grid)
+    shown = configs_to_show(sources, grid)
+    if not workers:
+        quick = options.method != "paper" and sum(map(len, sources.values())) < PARALLEL_RUNS
+        workers = 1 if quick else -1
+
+    findings.extend(measurements.findings)
+    progress = Progress(f"Finding the phases of {name}", len(sources), announce_end=False)
+    results = Parallel(n_jobs=workers, return_as="generator", max_nbytes=None)(
+        delayed(_find)(config, own, options, config in shown) for config, own in sources.items()
+    )
+    found: dict[Config, _Found] = {}
+    for config, result in zip(sources, results, strict=True):
+        found[config] = result
+        findings.extend(result.findings)
+        progress.advance()
+
+    measured = {config: result.cell for config, result in found.items()}
+    cells = complete(measured, grid, findings, options.merge_percent / 100)
+    interval_us = round(float(np.median([result.interval_ns for result in found.values()])) / 1000)
+    notes = {"interval_us": interval_us, **measurements.notes}
+    notes |= {
+        "runs": min(result.runs for result in found.values()),
+        "most_runs": max(result.runs for result in found.values()),
+        "method": options.method,
+        "merge_percent": options.merge_percent,
+        "seed": options.seed,
+        "findings": findings.counts(),
+        "excerpts": [found[config].excerpt for config in shown],
+    }
+    return Table(name, cells, platform, notes)

@@ -1,0 +1,144 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""CSV with a row for each window: one run, or a whole sweep."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from dna_common import sheet
+from dna_common.errors import DnaError
+from dna_common.findings import Findings
+from dna_profiler.windows import COLUMNS, Config, Trace, Windows, check_config, config_text, trace
+
+NS_IN = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "seconds": 10**9}
+SPELLINGS = {
+    "ns": rf"(?:time_|duration_|interval_)?({'|'.join(NS_IN)})",
+    "instructions": "instructions|insn",
+    "references": "(?:cache_|l3_|llc_)?(?:references|requests|req)",
+    "misses": "(?:cache_|l3_|llc_)?miss(?:es)?",
+    "window": "window|idx",
+    "ways": "ways",
+    "bandwidth": "bandwidth",
+    "run": "run",
+}
+MAY_BE_HEADER = re.compile(SPELLINGS["instructions"], re.IGNORECASE)
+KEYS = ("ways", "bandwidth", "run")
+MAX_RUNS = 10**6
+
+
+class Key(NamedTuple):
+    ways: int
+    bandwidth: int
+    run: float
+
+
+def _columns(names: list[str]) -> dict[str, list[str]]:
+    found = {ours: [n for n in names if re.fullmatch(how, n)] for ours, how in SPELLINGS.items()}
+    return {ours: theirs for ours, theirs in found.items() if theirs}
+
+
+def is_header(names: list[str]) -> bool:
+    return len(names) > 1 and "instructions" in _columns(names)
+
+
+def _choose_columns(rows: sheet.Sheet) -> dict[str, str]:
+    found = _columns(rows.names)
+    for ours, theirs in found.items():
+        if len(theirs) > 1:
+            raise DnaError(f"{rows.path}: columns {' and '.join(theirs)} both give the {ours}")
+    if "ns" not in found:
+        raise DnaError(
+            f"{rows.path} has no column for each window's length. Name it by its unit: "
+            f"{', '.join(NS_IN)}"
+        )
+    return {ours: theirs[0] for ours, theirs in found.items()}
+
+
+def _blocks(rows: sheet.Sheet, columns: dict[str, str], default: Config) -> Iterator[Windows]:
+    """With every column of SPELLINGS, in that order, and then the line."""
+    labels: dict[str, float] = {}
+
+    def run_label(text: str) -> float:
+        if not text:
+            raise ValueError("and every row must name its run")
+        try:
+            return sheet.decimal(text)
+        except ValueError:
+            return labels.setdefault(text.lower(), -1 - len(labels))
+
+    scale = NS_IN[columns["ns"].rpartition("_")[2]]
+    parsers = {
+        "ns": sheet.count if scale < 10**6 else sheet.decimal,
+        "instructions": sheet.count,
+        "references": sheet.count_or_unknown,
+        "misses": sheet.count_or_unknown,
+        "run": run_label,
+    }
+    places = [list(SPELLINGS).index(ours) for ours in columns]
+    for block in rows.blocks({t: parsers.get(ours, sheet.whole) for ours, t in columns.items()}):
+        full = np.tile([0, 0, np.nan, np.nan, 0, *default, 0, 0], (len(block), 1))
+        full[:, [*places, -1]] = block
+        full[:, 0] = np.rint(full[:, 0] * scale)
+        yield full
+
+
+def _gather(
+    rows: sheet.Sheet, columns: dict[str, str], default: Config
+) -> dict[Key, list[Windows]]:
+    parts: dict[Key, list[Windows]] = defaultdict(list)
+    previous = None
+    for block in _blocks(rows, columns, default):
+        if "run" in columns or "window" in columns:
+            block[:] = block[np.lexsort(block[:, 5:8].T)]
+        for part in np.split(block, 1 + np.flatnonzero(np.diff(block[:, 5:8], axis=0).any(axis=1))):
+            *_, ways, bandwidth, run, line = part[0]
+            key = Key(*check_config((int(ways), int(bandwidth)), rows.where(line)), run)
+            if key != previous and key in parts and not columns.keys() & {"run", "window"}:
+                raise DnaError(
+                    f"{rows.where(line)}: {config_text(key[:2])} comes again, as another run or "
+                    "as more of the same one. Add a column named run"
+                )
+            parts[previous := key].append(part[:, :5].copy())
+        if len(parts) > MAX_RUNS:
+            raise DnaError(f"{rows.path} has more than the limit of 10^6 runs")
+    return parts
+
+
+def _is_running_total(values: Windows) -> bool:
+    """Such a column rises all the way, to about as many times its first value as there are rows."""
+    rising = len(values) >= 5 and bool((np.diff(values) > 0).all())
+    return rising and bool(values[-1] > 0.7 * len(values) * values[0])
+
+
+def read_runs(
+    rows: sheet.Sheet, default: Config, findings: Findings
+) -> Iterator[tuple[Config, Trace]]:
+    """`default` stands in for the columns of the configuration that the file lacks."""
+    columns = _choose_columns(rows)
+    if absent := [name for name in COLUMNS if name not in columns]:
+        findings.add(f"there is no column of {' or '.join(absent)}", str(rows.path))
+    if not (parts := _gather(rows, columns, default)):
+        raise DnaError(f"{rows.path} has a header and no windows")
+
+    for key in sorted(parts):
+        windows = np.concatenate(parts.pop(key))
+        where = str(rows.path)
+        if columns.keys() & set(KEYS):
+            where += f" ({config_text(key[:2])}, run {abs(key.run):g})"
+        if "window" in columns:
+            windows = windows[np.argsort(windows[:, 4], kind="stable")]
+            if (repeats := windows[1:, 4][np.diff(windows[:, 4]) == 0]).size:
+                raise DnaError(
+                    f"{where}: window {repeats[0]:.0f} comes twice. If there are several runs, "
+                    "tell them apart in a column named run"
+                )
+        if _is_running_total(windows[:, 0]):
+            raise DnaError(
+                f"{where}: {columns['ns']} looks like a clock. Give each window's own length"
+            )
+        if len(windows) >= 20 and _is_running_total(windows[:, 1]):
+            findings.add("instructions only rise, but were not taken as running totals", where)
+        yield key[:2], trace(where, windows[:, :4])

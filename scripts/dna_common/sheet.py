@@ -1,0 +1,118 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Columns of numbers, from CSV as people and spreadsheets save it."""
+
+import csv
+import itertools
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dna_common.errors import DnaError
+
+LARGEST = 1e15
+SEPARATORS = ",;\t|"
+TITLE_ROWS = 50
+BLOCK_BYTES = 1 << 20
+
+Parser = Callable[[str], float]
+"""Raises ValueError with what is wrong."""
+
+
+def decimal(text: str) -> float:
+    if not re.fullmatch(r"\+?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?", text, re.ASCII):
+        raise ValueError(
+            "which is not a plain number. Use digits, with a point for decimals and nothing "
+            "between thousands"
+        )
+    if (value := float(text)) > LARGEST:
+        raise ValueError("which is past the limit of 10^15")
+    return value
+
+
+def count(text: str) -> float:
+    if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text):
+        raise ValueError("where the point may mark thousands or decimals. Write a whole number")
+    return decimal(text)
+
+
+def count_or_unknown(text: str) -> float:
+    return math.nan if text.lower() in ("", "nan", "na", "n/a") else count(text)
+
+
+def whole(text: str) -> float:
+    if (value := count(text)) % 1:
+        raise ValueError("which is not a whole number")
+    return value
+
+
+def parse(parser: Parser, text: str, column: str, where: str) -> float:
+    try:
+        return parser(text)
+    except ValueError as error:
+        raise DnaError(f"{where}: {column} is {text!r:.40}, {error}") from None
+
+
+def _fields(line: str, separator: str) -> list[str]:
+    try:
+        fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:
+        return [line]
+    return [field.strip() for field in fields]
+
+
+def _names(line: str, separator: str) -> list[str]:
+    """`Time (ms)` and `time_ms` are one name, and a header may be written as a comment."""
+    return ["_".join(re.findall(r"[^\W_]+", name.lower())) for name in _fields(line, separator)]
+
+
+class Sheet:
+    """The rows under the first line whose names `is_header` accepts. There may be none."""
+
+    def __init__(self, file: TextIO, path: Path, is_header: Callable[[list[str]], bool]) -> None:
+        self.path, self.names = path, list[str]()
+        self._file, self._separator, self._line = file, "", 0
+        for self._line, line in enumerate(itertools.islice(iter(file.readline, ""), TITLE_ROWS), 1):
+            for self._separator in SEPARATORS:
+                if is_header(names := _names(line, self._separator)):
+                    self.names = names
+                    return
+
+    def where(self, line: float) -> str:
+        return f"{self.path}, line {line:.0f}"
+
+    def blocks(self, columns: Mapping[str, Parser]) -> Iterator[NDArray[np.float64]]:
+        """Arrays with a row for each line: those columns, and then the line's number."""
+        if twice := [name for name in columns if self.names.count(name) > 1]:
+            raise DnaError(f"{self.where(self._line)}: there are two columns named {twice[0]}")
+        places = [self.names.index(name) for name in columns]
+        row = re.escape(self._separator).join(["[0-9]{1,15}"] * len(self.names))
+        plain = re.compile(f"(?:{row}\n)*")
+
+        while lines := self._file.readlines(BLOCK_BYTES):
+            numbers = range(self._line + 1, self._line + 1 + len(lines))
+            self._line += len(lines)
+            if plain.fullmatch("".join(lines)):  # Twenty times as fast.
+                values = np.loadtxt(lines, delimiter=self._separator, usecols=places, ndmin=2)
+                yield np.column_stack([values, numbers])
+            elif rows := list(self._parse(lines, numbers, columns)):
+                yield np.array(rows)
+
+    def _parse(
+        self, lines: Sequence[str], numbers: range, columns: Mapping[str, Parser]
+    ) -> Iterator[list[float]]:
+        for number, line in zip(numbers, lines, strict=True):
+            fields, where = _fields(line, self._separator), self.where(number)
+            is_comment = re.match(r"#(\s|$)", line)  # And not a spreadsheet's #REF!
+            if not any(fields) or is_comment or _names(line, self._separator) == self.names:
+                continue
+            named = dict(zip(self.names, fields, strict=False))
+            if any(fields[len(self.names) :]) or not named.keys() >= columns.keys():
+                raise DnaError(
+                    f"{where}: there are {len(fields)} fields for {len(self.names)} columns"
+                )
+            yield [*(parse(how, named[name], name, where) for name, how in columns.items()), number]
