@@ -34,19 +34,21 @@ demo: release
 	@$(BIN)/python -m dna_scripts.demo out/demo
 
 test: lint debug
-	$(BIN)/pytest tests
+	$(BIN)/pytest -n 2 --dist loadgroup tests
 
 check: lint
-	$(BIN)/pytest tests/unit
+	$(BIN)/pytest -n 2 tests/unit
 
 lint: python
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	shellcheck -x .ci/run mk/*.sh emulator/dom0/init workloads/guest/init
+	shellcheck -x .ci/run mk/*.sh scripts/examples/*.sh emulator/dom0/init workloads/guest/init
 
 bench: release
 	@$(BIN)/python bench/allocator.py
+	@$(BIN)/python bench/phase_quality.py
+	@$(BIN)/python bench/phase_speed.py
 	@$(BIN)/python bench/emulator.py
 
 shell: release

@@ -1,11 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The emulator's speed, and what Xen's throttler and decider achieve on it."""
+"""The emulator's speed, and what tables and Xen's throttler and decider achieve on it."""
 
 import time
 from pathlib import Path
 
 from dna_emulator.build import find_build
 from dna_emulator.machine import Machine
+from dna_phasegen.table import read_table, run_time_ns
+from dna_profiler.profile import Run
+from dna_profiler.sweep import measure
+from dna_profiler.windows import NS, config_text
 from dna_scripts.driver import GUEST, Driver
 from dna_scripts.report import columns
 from dna_scripts.tasksets import Task
@@ -13,6 +17,7 @@ from dna_targets.xen import Record, Xen
 from dna_workloads import catalogue
 
 LONG = {"controller-long": "controller 480 480 480000", "bomb-long": "cache-bomb 10240 8"}
+HELD_OUT = ((1, 10), (2, 2), (3, 1), (5, 5), (8, 3), (12, 12), (20, 20))
 MIX = ("controller", "sort", "sqlite3", "xz")
 
 
@@ -45,6 +50,20 @@ def throttling(xen: Xen) -> None:
     print(f"Emulator: cache-bomb under the throttler\n{columns(rows)}\n")
 
 
+def held_out(xen: Xen) -> None:
+    """Fresh runs, on a machine that had no part in the shipped tables."""
+    rows: list[list[object]] = [["program", *map(config_text, HELD_OUT)]]
+    for name in catalogue.CATALOGUE:
+        cells = read_table(f"workloads/tables/{name}.dna").cells
+        run_alone(xen, name, 20, 1)
+        errors = (
+            run_time_ns(cells[config].phases) / measure(xen, Run(*config, 0), 1000)[:, NS].sum() - 1
+            for config in HELD_OUT
+        )
+        rows.append([name, *(f"{error:+.1%}" for error in errors)])
+    print(f"Emulator: the time that a shipped table predicts, against a new run\n{columns(rows)}\n")
+
+
 def decisions(xen: Xen) -> None:
     for name in MIX:
         xen.load_table(Path(f"workloads/tables/{name}.dna").read_bytes())
@@ -61,11 +80,14 @@ def decisions(xen: Xen) -> None:
 
 if __name__ == "__main__":
     build = find_build("release")
-    programs = [catalogue.resolve(LONG.get(n, n), build.programs, name=n) for n in (*LONG, *MIX)]
+    names = (*LONG, *catalogue.CATALOGUE)
+    programs = [catalogue.resolve(LONG.get(n, n), build.programs, name=n) for n in names]
     with Machine(build) as machine:
         host = Xen(machine)
         host.create_pool(4)
         host.start_guest(GUEST, 5, programs)
+        host.xl("vcpu-pin", GUEST, 0, 2)
+        held_out(host)
         speed(host)
         throttling(host)
         decisions(host)

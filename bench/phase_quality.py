@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from planted import Planted, window_error
 
 from dna_common.findings import Findings
 from dna_phasegen import Table, authors, import_table, make_table, read_measurements, read_table
@@ -17,6 +16,7 @@ from dna_phasegen.table import configs, run_time_ns, to_bytes
 from dna_profiler import adaptive
 from dna_profiler.windows import NS, Config, Trace
 from dna_scripts.report import columns
+from planted import Planted, window_error
 
 
 def quietly(_: str) -> None:

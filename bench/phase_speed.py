@@ -13,7 +13,6 @@ from pathlib import Path
 
 import numpy as np
 from joblib import cpu_count
-from planted import Planted, window_error
 
 from dna_common.files import csv_text
 from dna_phasegen import read_table
@@ -21,6 +20,7 @@ from dna_phasegen.table import configs
 from dna_profiler.profile import Run
 from dna_profiler.windows import COLUMNS, Config
 from dna_scripts.report import columns
+from planted import Planted, window_error
 
 GRID = list(configs(20, 20))
 PROGRAMS = 8
@@ -36,7 +36,9 @@ def write_sweep(folder: Path, grid: list[Config], runs: int, windows: int) -> li
         for number in range(runs):
             path = Run(*config, number).path(folder)
             if at < PROGRAMS:
-                path.write_text(csv_text(COLUMNS, programs[at].run(random[at]).astype(int).tolist()))
+                path.write_text(
+                    csv_text(COLUMNS, programs[at].run(random[at]).astype(int).tolist())
+                )
             else:
                 path.hardlink_to(Run(*grid[at % PROGRAMS], number).path(folder))
     return programs
@@ -64,9 +66,10 @@ def _peaks(process: int) -> Iterator[tuple[int, int]]:
 def measure(source: Path, programs: list[Planted], *options: str) -> tuple[float, list[object]]:
     """Seconds, and then memory and quality as text."""
     table = source.with_suffix(".dna")
-    command = [Path(sys.executable).with_name("dna"), "phases", source, "-o", table, *options]
+    command = [str(Path(sys.executable).with_name("dna")), "phases", str(source), f"-o{table}"]
+    command += [*options, f"--workers={WORKERS}"]
     peaks, start = dict[int, int](), time.monotonic()
-    with subprocess.Popen([*command, f"--workers={WORKERS}"], stderr=subprocess.DEVNULL) as dna:
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as dna:
         while dna.poll() is None:
             peaks |= _peaks(dna.pid)
             time.sleep(0.05)

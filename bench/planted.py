@@ -46,7 +46,7 @@ class Planted(NamedTuple):
             for totals in (self.curve.done, *self.cache)
         )
         cache = [counts * random.normal(1, noise, len(done)) for counts in cache]
-        return np.rint(np.column_stack([np.diff(reached) / speeds[: len(done)], done, *cache]))
+        return np.column_stack([np.diff(reached) / speeds[: len(done)], done, *cache]).round()
 
     def worst_boundary(self, cell: Cell) -> float:
         """In windows, from a planted boundary to the nearest that was found."""

@@ -5,6 +5,7 @@ import struct
 import zlib
 from pathlib import Path
 
+import numpy as np
 from click.testing import CliRunner
 
 from dna_allocator.native import LoadedTable
@@ -50,3 +51,8 @@ def dna_refuses(*words):
     result = invoke(*words)
     assert result.exit_code in (1, 2), result.output
     return result.stderr
+
+
+def steady(*stretches, ns=10**6):
+    """A run from (windows, instructions in each) pairs, with constant cache counters."""
+    return np.array([[ns, count, 1000, 10] for n, count in stretches for _ in range(n)], float)

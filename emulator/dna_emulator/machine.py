@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import socket
 import struct
 import subprocess
@@ -158,7 +159,12 @@ class Machine:
             self._check(deadline, "poweroff")
             time.sleep(0.1)
 
+    def freeze(self, frozen: bool = True) -> None:
+        """An idle machine skips ahead to its next timer, and so keeps one of our cores busy."""
+        self._process.send_signal(signal.SIGSTOP if frozen else signal.SIGCONT)
+
     def close(self) -> None:
+        self.freeze(False)
         self._process.terminate()
         try:
             self._process.wait(10)

@@ -19,7 +19,7 @@ MOST_NOISE = 0.1
 # A boundary must explain this many times log(windows) of the noise's variance.
 PENALTY = 4
 # In windows.
-SHORTEST_PHASE = 0.5
+SHORTEST_PHASE = 0.2
 LONGEST_BLUR = 2.5
 
 

@@ -106,7 +106,7 @@ def configs(ways: int, bandwidth: int) -> Iterator[Config]:
 
 def to_bytes(table: Table) -> bytes:
     cells = [table.cells[config] for config in configs(*table.grid)]
-    notes = json.dumps(table.notes, sort_keys=True, separators=(",", ":")).encode()
+    notes = json.dumps(table.notes, sort_keys=True).encode()
     try:
         body = b"".join(
             [

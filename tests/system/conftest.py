@@ -44,5 +44,7 @@ def booted(build):
 
 @pytest.fixture
 def xen(booted):
+    booted.host.freeze(False)
     yield booted
     booted.reset()
+    booted.host.freeze()

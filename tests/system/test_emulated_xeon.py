@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 from dna_emulator.machine import Hardware, Machine
+from dna_phasegen import read_table
 from dna_workloads import ramdisk
+from helpers import ROOT, SHIPPED, dna
 
 TOOLS = ("/usr/bin/perf", "/usr/sbin/pqos", "/usr/sbin/rdmsr", "/usr/sbin/wrmsr")
 LOOPS = 5_000_000
@@ -157,6 +159,22 @@ def test_resctrl_masks_govern_misses(linux, resctrl):
     assert references == pytest.approx(21 * lines, rel=0.05)
     assert few < lines
     assert many > 5 * lines
+
+
+def test_the_example_sweep_with_perf_and_resctrl_becomes_a_table(linux, resctrl, tmp_path):
+    script = (ROOT / "scripts/examples/perf-sweep.sh").read_bytes()
+    command = "WAYS='1 20' RUNS=2 INTERVAL=2 sh -s /tmp/sweep controller"
+    result = linux.machine.run(["sh", "-c", command], script)
+    assert result.returncode == 0, result.stderr
+    for name in linux.sh("ls /tmp/sweep").split():
+        (tmp_path / name).write_text(linux.sh(f"cat /tmp/sweep/{name}"))
+    dna("phases", tmp_path, "--name", "controller", "--grid", "20x20", "-o", tmp_path / "t.dna")
+
+    cells = read_table(tmp_path / "t.dna").cells
+    under_xen = read_table(SHIPPED / "controller.dna").cells[20, 20]
+    assert cells[1, 1].mean_ns > 1.3 * cells[20, 1].mean_ns
+    assert cells[20, 20].mean_ns == pytest.approx(under_xen.mean_ns, rel=0.2)
+    assert cells[20, 20].rate_at(30e6) == pytest.approx(under_xen.rate_at(30e6), rel=0.15)
 
 
 def test_hits_are_served_from_ways_outside_the_mask(linux, resctrl):

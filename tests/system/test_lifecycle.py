@@ -31,7 +31,7 @@ def test_one_guest_for_each_task_from_boot_to_power_off(build):
         xen.do("dna-release")
         xen.refused("dna-wait -t 100ms", status=3)
         xen.refused("cpupool-cpu-remove dna 1", status=0)
-        assert "offline failed" in machine.run(["xen-hptool", "cpu-offline", "2"]).stderr
+        assert "not permitted" in machine.run(["xen-hptool", "cpu-offline", "2"]).stderr
         assert "1,2,3,4" in xen.do("cpupool-list -c dna")
         for line in ("pause one", "unpause one", "vcpu-pin one 0 2", "vcpu-pin one 0 1"):
             xen.do(line)

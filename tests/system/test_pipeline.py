@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from dna_phasegen.table import read_table
-from helpers import ROOT, SHIPPED, dna
+from helpers import ROOT, SHIPPED, dna, dna_refuses
 
 DNA = Path(sys.executable).with_name("dna")
 
@@ -21,7 +21,8 @@ def table(build, tmp_path_factory):
     folder = tmp_path_factory.mktemp("a user's folder")
     (folder / "in put").write_text("".join(f"{n * 7919 % 10007}\n" for n in range(20000)))
     command = [DNA, "profile", "gzip -9 -c 'in put'", "--name", "mine", "-o", "profile"]
-    command += ["--ways", "1,3,20", "--bandwidth", "1,5,20", "--interval", "1", "--workers", "1"]
+    command += ["--ways", "1,2,3,8,14,20", "--bandwidth", "1,2,5,10,15,20", "--adaptive"]
+    command += ["--interval", "1", "--workers", "1"]
     env = {"PATH": "/usr/bin:/bin", "DNA_BUILD": build.root, "DNA_FLAVOUR": "debug"}
 
     def runs():
@@ -32,13 +33,18 @@ def table(build, tmp_path_factory):
             time.sleep(0.05)
         first.send_signal(signal.SIGINT)
     kept = runs()
-    assert first.returncode != 0 and 2 <= len(kept) < 9
+    assert first.returncode != 0 and 2 <= len(kept) < 6
+    assert "unfinished" in dna_refuses("phases", folder / "profile", "-o", folder / "mine.dna")
 
-    second = subprocess.run(
-        command, cwd=folder, env=env, capture_output=True, text=True, check=True
-    )
-    assert f"{len(kept)} of 9 runs are already" in second.stderr
-    assert len(runs()) == 9 and kept.items() <= runs().items()
+    def profile(*options):
+        return subprocess.run(
+            [*command, *options], cwd=folder, env=env, capture_output=True, text=True, check=True
+        ).stderr
+
+    assert f"{len(kept)} of at most 9 runs are already" in profile()
+    assert 6 <= len(runs()) <= 9 and kept.items() <= runs().items()
+    command.remove("--adaptive")
+    assert "Booting" not in profile("--ways", "1,20", "--bandwidth", "1,20")
 
     dna("phases", folder / "profile", "-o", folder / "mine.dna")
     return folder / "mine.dna"

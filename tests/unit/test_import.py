@@ -59,7 +59,7 @@ def test_csv_as_people_save_it(tmp_path, text):
         ("500000000", "0", "line 3: the rate must be"),
         ("500000000", "nan", "line 3: rate is 'nan'"),
         ("500000000", "500,000", "line 3: there are 6 fields"),
-        (",1000,", ",1.000,", "line 2: in last 1.000, the point may mark thousands"),
+        (",1000,", ",1.000,", "line 2: last is '1.000', where the point may mark thousands"),
         ("2,1,1", "33,1,1", "line 4: 33 ways"),
         ("2,1,1", "#REF!,1,1", "line 4: ways is '#REF!'"),
         ("rate", "speed", "no header row"),
@@ -90,3 +90,23 @@ def test_rates_that_could_be_in_either_unit_need_the_option(tmp_path):
 def test_what_show_prints_import_reads(tmp_path):
     printed = dna("show", SHIPPED / "controller.dna", "--csv")
     assert imported(tmp_path, csv_file(tmp_path, printed)) == printed
+
+
+def test_a_folders_idle_ends_and_late_ends_are_repaired_unless_verbatim(tmp_path):
+    for name, text in {
+        "1_72": "0,1,600,1000\n1,601,900000600,2000000\n0,900000601,900009000,1000\n"
+        "2,900009001,901000000,150000\n",
+        "3_72": "1,1,900000000,3000000\n",
+        "7_72": "1,1,500000000,4000000\n2,500000001,2000000000,1000000\n",
+    }.items():
+        (folder := tmp_path / "fft" / name).mkdir(parents=True)
+        (folder / "phases.txt").write_text(text)
+    assert imported(tmp_path, tmp_path / "fft").splitlines()[1:] == [
+        "1,1,1,900000000,2000000000",
+        "2,1,1,900000000,3000000000",
+        "3,1,1,500000000,4000000000",
+        "3,1,500000001,900000000,1000000000",
+    ]
+    summary = dna("show", tmp_path / "t.dna")
+    assert all(what in summary for what in ("idle heads", "idle tails", "end too late"))
+    assert len(imported(tmp_path, tmp_path / "fft", "--verbatim").splitlines()) == 8

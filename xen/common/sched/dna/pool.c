@@ -327,27 +327,34 @@ int dna_set_policy(const struct xen_dna_policy *params, struct cpupool *pool)
 }
 
 /*
- * Powering off and suspending take all CPUs down.  At other times cpupools
- * refuse to take one of ours offline, since it cannot leave its pool.
+ * Powering off and suspending take all CPUs down, and must not be refused.
+ * Otherwise cpupools would refuse too, but leave the CPU locked for good.
+ * The error is not -EBUSY, which xen-hptool retries without end.
  */
 static int cf_check cpu_callback(struct notifier_block *nfb,
                                  unsigned long action, void *hcpu)
 {
     const struct dna_core *core;
+    int rc = 0;
 
-    if ( action != CPU_DOWN_PREPARE || system_state <= SYS_STATE_active )
+    if ( action != CPU_DOWN_PREPARE )
         return NOTIFY_DONE;
 
     spin_lock(&dna.lock);
-    turn_off();
-    for_each_dna_core ( core )
-        while ( core->nr_tasks )
-            dna_unbind(list_first_entry(&core->tasks, struct dna_task,
-                                        on_core)->vcpu);
-    dna_detach_if_unused();
+    if ( system_state > SYS_STATE_active )
+    {
+        turn_off();
+        for_each_dna_core ( core )
+            while ( core->nr_tasks )
+                dna_unbind(list_first_entry(&core->tasks, struct dna_task,
+                                            on_core)->vcpu);
+        dna_detach_if_unused();
+    }
+    else if ( dna_owns_cpu((unsigned long)hcpu) )
+        rc = -EPERM;
     spin_unlock(&dna.lock);
 
-    return NOTIFY_DONE;
+    return rc ? notifier_from_errno(rc) : NOTIFY_DONE;
 }
 
 static struct notifier_block cpu_nfb = {

@@ -1,0 +1,114 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Sparse sweeps: choosing what to measure, and filling in the rest."""
+
+import itertools
+import threading
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dna_allocator.native import MAX_PHASES
+from dna_common.errors import DnaError
+from dna_common.findings import Findings
+from dna_phasegen.grid import complete
+from dna_phasegen.table import Table, configs, read_table, run_time_ns
+from dna_profiler import adaptive
+from dna_targets.emulated import Work
+from helpers import SHIPPED, load, make_table
+
+AXIS = range(1, 21)
+# One phase that ways help, one that bandwidth helps, and one that nothing does.
+SMOOTH = make_table(lambda w, b: [(1e8, 1e8 * w), (2e8, 3e6 * b), (3e8, 9e9)]).cells
+
+
+def filled(cells, chosen, grid=(20, 20)):
+    findings = Findings()
+    return complete({c: cells[c] for c in chosen}, grid, findings, 0.05), findings.counts()
+
+
+def chosen_for(time_at):
+    return [config for some in adaptive.rounds(AXIS, AXIS, time_at) for config in some]
+
+
+def test_every_second_way_is_interpolated_phase_by_phase_and_marked():
+    chosen = [(w, b) for w, b in configs(19, 20) if w % 2]
+    cells, said = filled(SMOOTH, chosen, (19, 20))
+    assert [config for config, cell in cells.items() if cell.measured] == chosen
+    assert said == {"configurations that were not measured were interpolated": 180}
+    for config, cell in cells.items():
+        assert np.array(cell.phases) == pytest.approx(np.array(SMOOTH[config].phases), rel=0.05)
+
+
+def test_boundaries_that_nearly_meet_become_one():
+    cells = make_table(lambda w, b: [(1e8 + 1e5 * w, 1e8), (2e8, 1e9)], grid=(3, 1)).cells
+    (boundary, _), _ = filled(cells, [(1, 1), (3, 1)], (3, 1))[0][2, 1].phases
+    assert 1.001e8 <= boundary <= 1.003e8
+
+
+def test_outside_the_measurements_less_is_slower_and_more_is_no_faster():
+    cells, said = filled(SMOOTH, itertools.product((2, 10), (2, 4, 10)))
+    assert cells[10, 1].mean_ns == pytest.approx(SMOOTH[10, 1].mean_ns, rel=0.02)
+    assert cells[20, 20].phases == SMOOTH[10, 10].phases
+    assert [n for what, n in said.items() if "extrapolated" in what] == [400 - 81]
+
+
+@settings(max_examples=30)
+@given(st.sets(st.sampled_from(list(configs(6, 5))), min_size=1))
+def test_any_set_of_configurations_fills_a_grid_that_xen_accepts(chosen):
+    cells, _ = filled(SMOOTH, chosen, (6, 5))
+    assert load(Table("any", cells)).bytes
+    assert all(cells[config] is SMOOTH[config] for config in chosen)
+    assert all(run_time_ns(c.phases) == pytest.approx(c.mean_ns, 1e-3) for c in cells.values())
+
+
+def test_too_many_phases_are_merged_to_fit_keeping_the_sharpest_change():
+    def phases_at(ways, bandwidth):
+        return [(n * 1000, (1e6 if n <= 77 else 9e6) + n % 7) for n in range(1, 201)]
+
+    before = make_table(phases_at).cells
+    after, said = filled(before, before)
+    assert MAX_PHASES - 400 < sum(len(cell.phases) for cell in after.values()) <= MAX_PHASES
+    assert 77_000 in [phase.last for phase in after[1, 1].phases]
+    assert run_time_ns(after[1, 1].phases) == pytest.approx(before[1, 1].mean_ns, rel=1e-5)
+    assert "merged" in next(iter(said))
+
+
+@pytest.mark.parametrize("name", ["controller", "cache-bench", "sort"])
+def test_an_adaptive_sweep_predicts_our_tables_from_a_quarter(name):
+    true = read_table(SHIPPED / f"{name}.dna").cells
+    chosen = chosen_for(lambda config: true[config].mean_ns)
+    assert len(set(chosen)) == len(chosen) <= 100
+    cells, _ = filled(true, chosen)
+    errors = [abs(cells[c].mean_ns / true[c].mean_ns - 1) for c in cells if c not in chosen]
+    assert np.mean(errors) < 0.02
+
+
+@pytest.mark.parametrize("cliff", [2, 7, 13, 20])
+def test_an_adaptive_sweep_pins_down_a_cliff_and_spends_little_on_the_flat(cliff):
+    chosen = chosen_for(lambda config: 1 if config[0] >= cliff else 3)
+    assert {(cliff - 1, 20), (cliff, 20)} <= set(chosen)
+    assert len(chosen) < 50
+
+
+def test_an_adaptive_sweep_needs_room_to_choose():
+    with pytest.raises(DnaError, match="at least 16"):
+        adaptive.budget(range(1, 4), range(1, 6))
+
+
+def test_a_round_is_not_asked_for_until_every_thread_has_finished_the_last():
+    done, both = [], threading.Barrier(2, timeout=30)
+
+    def later():
+        yield [sorted(done), None]
+
+    def do(item):
+        both.wait()
+        done.append(item)
+
+    work = Work([1, 2], later())
+    threads = [threading.Thread(target=work.serve, args=[do]) for _ in range(2)]
+    for action, thread in itertools.product(("start", "join"), threads):
+        getattr(thread, action)()
+    assert [1, 2] in done[2:] and len(done) == 4
