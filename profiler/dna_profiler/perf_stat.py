@@ -42,14 +42,19 @@ def _row_pattern(separator: str) -> re.Pattern[str]:
     )
 
 
+def _plain(line: str) -> str:
+    """Without the quotes and padding that a spreadsheet adds."""
+    return re.sub(r'"| +(?=[,;|])|(?<=[,;|]) +', "", line)
+
+
 def is_row(line: str) -> bool:
-    time = TIME.match(line)
+    time = TIME.match(line := _plain(line))
     return bool(time and _row_pattern(time[2]).match(line, time.end()))
 
 
 @cache
 def _meaning(event: str) -> tuple[str, int] | None:
-    bare = re.sub(r"^\w+/(.*)/\w*$|:\w*$", r"\1", event.lower())
+    bare = re.sub(r"^\w+/(.*)/\w*$|:\w*$", r"\1", event)
     for counter, choices in EVENTS.items():
         for rank, names in enumerate(choices):
             if re.fullmatch(rf"({names})(,\w+=.*)?|.*,name=({names})", bare):
@@ -67,16 +72,22 @@ class _Run:
     multiplexed: set[str] = field(default_factory=set)
     places: set[str] = field(default_factory=set)
     rows_at_end: set[tuple[str, str]] = field(default_factory=set)
+    first_lines: list[int] = field(default_factory=list)
+    listed: set[int] = field(default_factory=set)
+    """The intervals that have a row for instructions, with or without a count."""
 
     def add(self, end: int, row: re.Match[str], path: Path, number: int) -> None:
         if not self.ends or end > self.ends[-1]:
             self.ends.append(end)
+            self.first_lines.append(number)
             self.rows_at_end.clear()
-        event, value, place = row["event"], row["value"].lower(), row["place"] or ""
+        event, value, place = row["event"].lower(), row["value"].lower(), row["place"] or ""
         counts, interval = self.counts[event], len(self.ends) - 1
         if (event, place) in self.rows_at_end and _meaning(event):
             raise DnaError(f"{path}, line {number}: {event} comes twice in one interval")
         self.rows_at_end.add((event, place))
+        if (_meaning(event) or [""])[0] == "instructions":
+            self.listed.add(interval)
 
         if value == "<not supported>":
             self.unsupported.setdefault(event, number)
@@ -117,6 +128,10 @@ class _Run:
             if event := self._best_event(counter, findings):
                 counts = self.counts[event]
                 windows[list(counts), COLUMNS.index(counter)] = list(counts.values())
+        # The last may have been cut short.
+        if lacking := set(range(len(self.ends) - 1)) - self.listed:
+            line = self.first_lines[min(lacking)]
+            raise DnaError(f"{self.where}, line {line}: this interval has no row for instructions")
         if len(self.places) > 1:
             findings.add("counts of several CPUs or threads were added up", self.where)
 
@@ -131,7 +146,7 @@ class _Run:
 
 def read_runs(lines: Iterable[str], path: Path, findings: Findings) -> Iterator[Trace]:
     run, others = _Run(str(path)), 0
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(map(_plain, lines), 1):
         time = TIME.match(line)
         if row := time and _row_pattern(time[2]).match(line, time.end()):
             end = round(float(time[1]) * 1e9)

@@ -41,7 +41,9 @@ def _columns(names: list[str]) -> dict[str, list[str]]:
 
 
 def is_header(names: list[str]) -> bool:
-    return len(names) > 1 and "instructions" in _columns(names)
+    """A row of perf's has the same word, but among numbers."""
+    has_numbers = any(name.replace("_", "").isdigit() for name in names)
+    return len(names) > 1 and "instructions" in _columns(names) and not has_numbers
 
 
 def _choose_columns(rows: sheet.Sheet) -> dict[str, str]:

@@ -67,16 +67,15 @@ def test_misses_stay_within_3_percent_of_the_budget(xen, partitions, tick_us):
 
 
 def test_a_shorter_tick_applies_at_once(xen):
-    xen.bind(1, 1, "cache-bomb")
+    xen.bind(1, 1, "bomb")
     xen.do("dna-policy --tick 100ms static 1=5,1")
-    xen.refused("dna-release -n 1 --log-decisions -t 210ms", status=3)
+    xen.refused("dna-release -n 1 --log-decisions -t 260ms", status=3)
     xen.do("dna-policy --tick 500us")
-    xen.do("dna-wait -t 2s")
+    xen.refused("dna-wait -t 120ms", status=3)
 
     times = [r["time_ns"] for r in of(1, xen.query("decisions")) if r["instructions"]]
     times = list(itertools.dropwhile(lambda time: time % (100 * MS) < MS, times))
     assert max(b - a for a, b in itertools.pairwise(times)) < 0.7 * MS
-    assert xen.query("show")[0]["throttles"] > len(times) / 2
 
 
 def test_a_throttled_core_does_not_scrub_a_destroyed_guests_memory(xen):

@@ -70,6 +70,7 @@ SAME = {
     "log of two runs": LOG + LOG,
     "perf": perf(),
     "perf -o --append": 2 * ("# started on Fri Dec 25\n\n" + perf()),
+    "perf, saved again": perf('"{t}", "{n}", , "{e}", 4999000, 100.00').upper(),
     "perf -x ;": perf().replace(",", ";"),
     "perf in German": perf("{t},{n},,{e}:u,4999000,100,00,0,95,insn per cycle"),
     "perf -r": perf("{t},{n},,{e},0.00%,4999000,100.00,,"),
@@ -145,6 +146,7 @@ UNREADABLE = {
     "line 1: instructions is <not supported>": perf("{t},<not supported>,,{e},0,100.00,,"),
     "no count of instructions": perf(events=("cycles",)),
     "line 2: this row is damaged": perf().replace(",800,", ",8o0,", 1),
+    "line 1: this interval has no row": perf().replace("instructions", "instructoins", 1),
     "line 2: instructions comes twice": perf(events=("instructions",) * 2),
 }
 
