@@ -33,7 +33,8 @@ def planted() -> None:
         for seed in range(programs):
             random = np.random.default_rng(seed)
             program = Planted.draw(random)
-            windows = [program.run(random, jitter=0.2 * (seed % 2)) for _ in range(runs)]
+            extra = random.uniform(-1, 1, runs) * (seed % 3 == 0)
+            windows = [program.longer(n).run(random, jitter=0.2 * (seed % 2)) for n in extra]
             cell = find_phases(windows, Options(method))
             error = run_time_ns(cell.phases) / np.mean([run[:, NS].sum() for run in windows]) - 1
             scores.append((program.worst_boundary(cell), program.excess(cell), abs(error)))
@@ -89,7 +90,11 @@ def sparse_sweeps(tables: Iterator[tuple[str, Table]]) -> None:
     for name, table in tables:
         times = {config: cell.mean_ns for config, cell in table.cells.items()}
         axes = [range(1, most + 1) for most in table.grid]
-        chosen = [c for some in adaptive.rounds(axes[0], axes[1], times.__getitem__) for c in some]
+        chosen = [
+            c
+            for some in adaptive.rounds(axes[0], axes[1], times.__getitem__, quietly)
+            for c in some
+        ]
         errors = _errors(table, chosen)
         even = _errors(table, [c for c in configs(*table.grid) if not c[0] % 2 + c[1] % 2])
         figures = (np.mean(errors), np.percentile(errors, 95), max(errors), np.mean(even))

@@ -78,7 +78,7 @@ def measure(source: Path, programs: list[Planted], *options: str) -> tuple[float
     cells, held_out = read_table(table).cells, np.random.default_rng(PROGRAMS)
     scores = [
         (program.worst_boundary(cell), program.excess(cell), window_error(cell, run))
-        for program, cell in zip(programs[:WORKERS], cells.values(), strict=False)
+        for program, cell in zip(programs, cells.values(), strict=False)
         for run in [program.run(held_out)]
     ]
     off, excess, error = np.max(scores, axis=0)
@@ -87,10 +87,13 @@ def measure(source: Path, programs: list[Planted], *options: str) -> tuple[float
 
 def main(folder: Path) -> None:
     results = {}
-    programs = write_sweep(folder, GRID[:WORKERS], 100, 200)
+    programs = write_sweep(folder, GRID[:PROGRAMS], 1, 50)
+    start_up, _ = measure(folder / "runs", programs, "--method=paper")
+    shutil.rmtree(folder)
+    programs = write_sweep(folder, GRID[:PROGRAMS], 100, 200)
     seconds, rest = measure(folder / "runs", programs, "--method=paper")
-    name = f"the paper's loop ({WORKERS} configurations, scaled to 400)"
-    results[name] = seconds * len(GRID) / WORKERS, rest
+    name = f"the paper's loop ({PROGRAMS} configurations less start-up, scaled to 400)"
+    results[name] = (seconds - start_up) * len(GRID) / PROGRAMS, rest
     for name, runs, windows in [
         ("100 runs of 200 windows", 100, 200),
         ("ten times the runs", 1000, 200),

@@ -33,6 +33,15 @@ class Planted(NamedTuple):
         done, ns, *cache = (np.append(0, np.cumsum(column)) for column in columns)
         return cls(Curve(done, ns), cache)
 
+    def longer(self, windows: float) -> "Planted":
+        """With that much more of its last phase, as when a run has more to clean up."""
+        share = windows * WINDOW_NS / (self.curve.ns[-1] - self.curve.ns[-2])
+        done, ns, *cache = (
+            np.append(totals[:-1], totals[-1] + share * (totals[-1] - totals[-2]))
+            for totals in (*self.curve, *self.cache)
+        )
+        return Planted(Curve(done, ns), cache)
+
     def run(self, random: np.random.Generator, noise: float = 0.03, jitter: float = 0) -> Windows:
         """Each window's speed and counts vary by `noise`, and its length by `jitter`."""
         end = self.curve.ns[-1]
@@ -51,7 +60,7 @@ class Planted(NamedTuple):
     def worst_boundary(self, cell: Cell) -> float:
         """In windows, from a planted boundary to the nearest that was found."""
         found = np.interp([phase.last for phase in cell.phases], *self.curve)
-        return float(np.abs(self.curve.ns[1:, None] - found).min(axis=1).max() / WINDOW_NS)
+        return float(np.abs(self.curve.ns[1:-1, None] - found).min(axis=1).max() / WINDOW_NS)
 
     def excess(self, cell: Cell) -> float:
         return len(cell.phases) / len(self.curve.rates)

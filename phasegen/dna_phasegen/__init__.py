@@ -51,8 +51,8 @@ def make_table(
     return table
 
 
-def plot(table: Table, path: Path | str | None = None) -> "Figure":
+def plot(table: Table | Path | str, path: Path | str | None = None) -> "Figure":
     """What `dna show --plot` draws. It is saved too if there is a path."""
     from dna_phasegen.figures import draw  # Matplotlib is slow to load.
 
-    return draw(table, path)
+    return draw(table if isinstance(table, Table) else read_table(table), path)

@@ -7,15 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dna_common.findings import Findings
-from dna_profiler.windows import INSTRUCTIONS, MISSES, NS, Trace, Windows
+from dna_profiler.windows import INSTRUCTIONS, MISSES, NS, Trace, Windows, trace
 
 IDLE_SHARE_OF_PEAK = 0.01
+WILD = 3
 # A throttled program is slow too, but misses twice this with a single partition.
 BUSY_MISSES_A_MS = 500
 MOST_WORK_CUT = 0.01
 # An idle system retires instructions too, and a long tail adds up.
 MOST_CUT = 0.05
+# Of the time that is kept, how much a late burst may take.
+LONGEST_BURST = 0.1
 
+IMPLAUSIBLE_A_NS = 60
 OUTLYING_LENGTH = 1.1
 OUTLYING_TIME = 1.3
 OUTLYING_DEVIATIONS = 7
@@ -26,6 +30,8 @@ def _idle(windows: Windows) -> NDArray[np.bool_]:
     rates = counts / ns
     order = np.argsort(rates, kind="stable")
     peak = rates[order[np.searchsorted(np.cumsum(counts[order]), 0.99 * counts.sum())]]
+    if len(rates) >= 10:  # One wild count must not make all the rest look idle.
+        peak = min(peak, WILD * rates[order[-3]])
     missing = windows[:, MISSES] * 1e6 > BUSY_MISSES_A_MS * ns
     return np.asarray((rates < IDLE_SHARE_OF_PEAK * peak) & ~missing)
 
@@ -43,6 +49,8 @@ def active_part(run: Trace, findings: Findings) -> slice:
     work_left = np.cumsum((counts * ~idle)[::-1])[::-1]
     goes_idle = np.append(False, idle[1:] & ~idle[:-1])
     ends = goes_idle & (work_left < MOST_WORK_CUT * total) & (left < MOST_CUT * total)
+    busy_ns = np.cumsum((run.windows[:, NS] * ~idle)[::-1])[::-1]
+    ends &= busy_ns <= max(LONGEST_BURST * busy_ns[0], 4 * np.median(run.windows[:, NS]))
     end = int(ends.argmax()) if ends.any() else len(idle)
 
     kept = slice(start, end)
@@ -58,7 +66,13 @@ def active_part(run: Trace, findings: Findings) -> slice:
 
 
 def trim(run: Trace, findings: Findings) -> Trace:
-    return Trace(run.where, run.windows[active_part(run, findings)])
+    return trace(run.where, run.windows[active_part(run, findings)])
+
+
+def report_wild_windows(run: Trace, findings: Findings) -> None:
+    ns, counts = run.windows[:, NS], run.windows[:, INSTRUCTIONS]
+    if (wild := np.flatnonzero(counts > IMPLAUSIBLE_A_NS * np.maximum(ns, np.median(ns)))).size:
+        findings.add("windows faster than any CPU were kept", f"{run.where}, window {wild[0] + 1}")
 
 
 def _outlying(values: NDArray[np.float64], least_ratio: float) -> NDArray[np.bool_]:

@@ -14,10 +14,6 @@ from dna_profiler.windows import INSTRUCTIONS, NS, Windows
 Floats = NDArray[np.float64]
 
 
-def median_run(runs: Sequence[Windows]) -> int:
-    return int(np.argsort([run[:, NS].sum() for run in runs], kind="stable")[len(runs) // 2])
-
-
 class Curve(NamedTuple):
     """Points that start from (0, 0). Dropping one joins two pieces and keeps their time."""
 
@@ -33,20 +29,6 @@ class Curve(NamedTuple):
         lasts, rates = np.array(phases, dtype=np.float64).T
         times = np.diff(lasts, prepend=0) * 1e9 / rates
         return cls(np.append(0, lasts), np.append(0, np.cumsum(times)))
-
-    @classmethod
-    def mean_of(cls, runs: Sequence[Windows]) -> Self:
-        """At the median run's windows. Runs are compared by the fraction that is done."""
-        curves = [cls.of_run(run) for run in runs]
-        total = round(float(np.mean([curve.done[-1] for curve in curves])))
-        median = curves[median_run(runs)].done
-        done, places = np.unique(np.rint(median / median[-1] * total), return_index=True)
-        # Just short of each point, so that a stall there goes to the piece after it.
-        fractions = np.nextafter(median[places] / median[-1], 0)
-        ns = sum(np.interp(fractions, c.done / c.done[-1], c.ns) for c in curves) / len(curves)
-        ns[0], ns[-1] = 0, np.mean([curve.ns[-1] for curve in curves])
-        # No piece may be instant, as a window of no length would make it.
-        return cls(done, ns + np.append(0, np.cumsum(np.diff(ns) < 1)))
 
     def at(self, points: ArrayLike) -> "Curve":
         return Curve(self.done[np.asarray(points)], self.ns[np.asarray(points)])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dna_common.errors import DnaError
-from dna_phasegen.curve import median_run
+from dna_phasegen.alignment import median_run
 from dna_phasegen.table import Table
 from dna_profiler.windows import Config, Windows, trace
 

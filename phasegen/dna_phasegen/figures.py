@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure, SubFigure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import MaxNLocator, NullLocator
 
 from dna_common.errors import DnaError
 from dna_common.files import write_whole
@@ -109,8 +109,9 @@ def _draw_times(figure: SubFigure, table: Table) -> None:
     extent = (0.5, ways[-1] + 0.5, 0.5, bandwidth[-1] + 0.5)
     image = surface.imshow(ms, "viridis_r", scale, origin="lower", extent=extent, aspect="auto")
     bar = figure.colorbar(image, ax=surface, label="ms")
-    bar.set_ticks(list(np.geomspace(scale.vmin or 1, scale.vmax or 1, 5)))
-    bar.ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.4g}"))
+    ticks = sorted({float(f"{tick:.2g}") for tick in np.geomspace(ms.min(), ms.max(), 7)})
+    ticks = [tick for tick in ticks if ms.min() <= tick <= ms.max()] or [ms.min()]
+    bar.set_ticks(ticks, labels=[f"{tick:g}" for tick in ticks])
     bar.ax.yaxis.set_minor_locator(NullLocator())
     measured = [config for config, cell in table.cells.items() if cell.measured]
     if is_sparse := 0 < len(measured) < len(table.cells):
@@ -124,8 +125,11 @@ def _draw_times(figure: SubFigure, table: Table) -> None:
         (by_bandwidth, bandwidth, ms.T, "bandwidth partitions", "ways"),
     ):
         for value in sorted({n for n in (1, 3, 6, 10, len(lines)) if n <= len(lines)}):
-            axes.plot(x, lines[value - 1], ".-", linewidth=1, markersize=4, label=str(value))
+            dots = [n - 1 for n in x if ((n, value) if x is ways else (value, n)) in measured]
+            axes.plot(x, lines[value - 1], ".-", linewidth=1, markevery=dots, label=str(value))
         axes.set(xlabel=along, ylabel="ms", yscale="log" if ms.max() > 10 * ms.min() else "linear")
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter("")
         axes.legend(title=across, fontsize=8, title_fontsize=8)
         axes.set_title(f"Mean run time by {along}", size=10)
     for axes in (surface, by_ways, by_bandwidth):
@@ -141,9 +145,12 @@ def draw(table: Table, path: Path | str | None = None) -> Figure:
     measured = [config for config, cell in table.cells.items() if cell.measured]
     shown = list(stored) or configs_to_show(measured or table.cells, table.grid)
 
-    rows = len(shown) if stored else 1
-    figure = Figure(figsize=(14, 3.3 * rows + 4), layout="constrained")
-    top, bottom = figure.subfigures(2, 1, height_ratios=[rows, 1.1], squeeze=False)[:, 0]
+    rows, has_grid = len(shown) if stored else 1, len(table.cells) > 1
+    figure = Figure(figsize=(14, 3.3 * (rows + has_grid) + 0.7), layout="constrained")
+    parts = figure.subfigures(
+        1 + has_grid, squeeze=False, height_ratios=[rows, 1.1][: 1 + has_grid]
+    )
+    top = parts[0, 0]
     title = f"{table.name}\n{origin(table)}"
     figure.suptitle(title if stored else f"{title}. It holds no windows", parse_math=False, size=11)
     panels = (
@@ -157,7 +164,8 @@ def draw(table: Table, path: Path | str | None = None) -> Figure:
         highest = max(axes.get_ylim()[1] for axes in column)
         for axes in column:
             axes.set_ylim(0, highest)
-    _draw_times(bottom, table)
+    if has_grid:
+        _draw_times(parts[1, 0], table)
 
     if path:
         data = io.BytesIO()

@@ -15,11 +15,12 @@ from dna_phasegen.grid import choose_grid, complete
 from dna_phasegen.phases import Options, clean, find_phases
 from dna_phasegen.table import Cell, Platform, Table
 from dna_profiler.measurements import Measurements, Source, read_sources
-from dna_profiler.windows import NS, Config
+from dna_profiler.windows import NS, Config, config_text
 from dna_workloads.program import check_name
 
 # Fewer runs than this are done before other processes could start.
 PARALLEL_RUNS = 1000
+TRUNCATED = 0.8
 
 
 class _Found(NamedTuple):
@@ -36,6 +37,19 @@ def _find(config: Config, sources: Sequence[Source], options: Options, show: boo
     interval = float(np.median(np.concatenate([run[:, NS] for run in runs])))
     shown = excerpt(config, runs) if show else None
     return _Found(find_phases(runs, options), findings, len(runs), interval, shown)
+
+
+def _drop_truncated(found: dict[Config, _Found], findings: Findings) -> None:
+    """Few resources can add instructions, such as timer ticks, but nothing takes them away."""
+    lengths = {config: result.cell.phases[-1].last for config, result in found.items()}
+    usual = float(np.median(list(lengths.values())))
+    short = [config for config, length in lengths.items() if length < TRUNCATED * usual]
+    for config in short if len(found) > 2 and len(short) <= max(1, len(found) // 4) else ():
+        del found[config]
+        findings.add(
+            "configurations whose runs end far too early were dropped, and filled in",
+            f"{config_text(config)}: {lengths[config]:,} instructions, against {usual:,.0f}",
+        )
 
 
 def _platform(measurements: Measurements) -> Platform:
@@ -73,6 +87,8 @@ def generate_table(
         findings.extend(result.findings)
         progress.advance()
 
+    if not options.keep_outliers:
+        _drop_truncated(found, findings)
     measured = {config: result.cell for config, result in found.items()}
     cells = complete(measured, grid, findings, options.merge_percent / 100)
     interval_us = round(float(np.median([result.interval_ns for result in found.values()])) / 1000)
@@ -84,6 +100,6 @@ def generate_table(
         "merge_percent": options.merge_percent,
         "seed": options.seed,
         "findings": findings.counts(),
-        "excerpts": [found[config].excerpt for config in shown],
+        "excerpts": [found[config].excerpt for config in shown if config in found],
     }
     return Table(name, cells, platform, notes)

@@ -14,11 +14,16 @@ from dna_common.errors import DnaError
 from dna_common.findings import Findings
 from dna_phasegen.curve import Curve
 from dna_phasegen.segments import merge
-from dna_phasegen.table import Cell, configs
+from dna_phasegen.table import Cell, configs, run_time_ns
 from dna_profiler.adaptive import position
 from dna_profiler.windows import Config, check_config, config_text
 
 DISAGREEING_LENGTHS = 1.2
+HOW = (
+    "configurations that were not measured were interpolated",
+    "configurations above the measured ones were copied from them",
+    "configurations below the measured ones were extrapolated, and may be far out",
+)
 
 
 def _blend(low: Cell, high: Cell, share: float, tolerance: float) -> Cell:
@@ -34,12 +39,11 @@ def _blend(low: Cell, high: Cell, share: float, tolerance: float) -> Cell:
     middles = (done[1:] + done[:-1]) / 2
     a, b = (c.rates[np.searchsorted(s, middles) - 1] for c, s in zip(curves, scaled, strict=True))
     ns = np.append(0, np.cumsum(np.diff(done) / (a * (b / a) ** share)))
-    ns *= mix(*(curve.ns[-1] for curve in curves)) / ns[-1]
 
     # Boundaries that nearly meet leave slivers, which go first.
     phases = merge(Curve(done, ns), tolerance, max(len(low.phases), len(high.phases))).phases()
-    mean, worst = round(mix(low.mean_ns, high.mean_ns)), round(mix(low.worst_ns, high.worst_ns))
-    return Cell(phases, mean, max(mean, worst), measured=False)
+    spread = mix(*(cell.worst_ns / cell.mean_ns for cell in (low, high)))
+    return Cell(phases, mean := run_time_ns(phases), max(mean, round(mean * spread)), False)
 
 
 def _slowed(cell: Cell, factor: float) -> Cell:
@@ -65,7 +69,8 @@ class _Filler:
     def __init__(self, measured: dict[Config, Cell], grid: Config, tolerance: float) -> None:
         self.cells, self.grid, self.tolerance = dict(measured), grid, tolerance
         self.doubt = dict.fromkeys(measured, 0.0)
-        self.outside: set[Config] = set()
+        self.how: dict[Config, int] = dict.fromkeys(measured, 0)
+        """The place in HOW of the least sure step that led to each."""
 
     def _line(self, config: Config, axis: int) -> list[Config]:
         values = range(1, self.grid[axis] + 1)
@@ -109,8 +114,8 @@ class _Filler:
             if way.config in self.cells:
                 continue
             self.cells[way.config], self.doubt[way.config] = self._make(way), way.doubt
-            if way.outside or {way.near, way.far} & self.outside:
-                self.outside.add(way.config)
+            own = 0 if not way.outside else 1 if way.config > way.near else 2
+            self.how[way.config] = max(own, self.how[way.near], self.how[way.far])
             # Along its own line, an estimate adds nothing to what it was made from.
             for new in self._ways(way.config, 1 - way.axis):
                 heapq.heappush(heap, new)
@@ -151,12 +156,7 @@ def complete(
     filler.fill()
     cells = {config: filler.cells[config] for config in configs(*grid)}
     for config in (config for config in cells if config not in measured):
-        findings.add(
-            "configurations outside the measured ones were extrapolated, and may be far out"
-            if config in filler.outside
-            else "configurations that were not measured were interpolated",
-            config_text(config),
-        )
+        findings.add(HOW[filler.how[config]], config_text(config))
 
     lengths = {cell.phases[-1].last: config for config, cell in measured.items()}
     if max(lengths) > DISAGREEING_LENGTHS * min(lengths):

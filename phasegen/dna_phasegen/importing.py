@@ -172,7 +172,7 @@ def import_table(
         raise DnaError(f"{source} has no phases")
     if is_folder and not rate_unit:
         rate_unit = _rate_unit([row for _, row in rows], source)
-        report(f"the rates were read as instructions per {rate_unit}; --rate-unit overrides that")
+        report(f"the rates were read as instructions per {rate_unit}; you can set the unit")
 
     by_config = defaultdict(list)
     for config, row in rows:

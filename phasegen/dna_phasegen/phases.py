@@ -9,6 +9,7 @@ import numpy as np
 from dna_common.errors import DnaError
 from dna_common.findings import Findings
 from dna_phasegen import cleaning
+from dna_phasegen.alignment import Aligned, align
 from dna_phasegen.curve import Curve
 from dna_phasegen.segments import merge, segment
 from dna_phasegen.table import Cell
@@ -44,32 +45,43 @@ def clean(runs: Sequence[Trace], options: Options, findings: Findings) -> list[W
         runs = [cleaning.trim(run, findings) for run in runs]
     if not options.keep_outliers:
         runs = cleaning.without_outliers(runs, findings)
+    for run in runs:
+        cleaning.report_wild_windows(run, findings)
     cleaning.report_disagreement(runs, findings)
     return [run.windows for run in runs]
 
 
-def _by_clusters(curve: Curve, runs: Sequence[Windows], seed: int) -> Curve:
+def _by_segments(aligned: Aligned, tolerance: float) -> Curve:
+    """Boundaries come from the typical run, and times from the mean."""
+    typical, mean = aligned.typical, aligned.mean
+    done, ns = segment(typical, tolerance)
+    return Curve(done, ns + np.interp(done, mean.done, mean.ns - typical.ns))
+
+
+def _by_clusters(aligned: Aligned, runs: Sequence[Windows], seed: int) -> Curve:
     """Section IV-D of the paper. All runs vote on the label of each piece of the curve."""
     from dna_phasegen.cluster import label_windows  # scikit-learn is slow to load.
 
     labels = np.split(
         label_windows(np.concatenate(runs), seed), np.cumsum([len(run) for run in runs])[:-1]
     )
-    middles = (curve.done[1:] + curve.done[:-1]) / 2 / curve.done[-1]
-    done = [Curve.of_run(run).done[1:] for run in runs]
-    votes = [own[np.searchsorted(d, middles * d[-1])] for own, d in zip(labels, done, strict=True)]
+    middles = (aligned.own[:, 1:] + aligned.own[:, :-1]) / 2
+    votes = [
+        own[np.searchsorted(Curve.of_run(run).done[1:], places)]
+        for own, run, places in zip(labels, runs, middles, strict=True)
+    ]
     winners = np.array([np.bincount(column).argmax() for column in np.array(votes).T])
-    return curve.at(np.r_[True, winners[1:] != winners[:-1], True])
+    return aligned.mean.at(np.r_[True, winners[1:] != winners[:-1], True])
 
 
 def find_phases(runs: Sequence[Windows], options: Options | None = None) -> Cell:
     """The phases' times add up to the mean time of the runs."""
     options = options or Options()
-    curve, tolerance = Curve.mean_of(runs), options.merge_percent / 100
+    aligned, tolerance = align(runs), options.merge_percent / 100
     if options.method == "segment":
-        curve = segment(curve, tolerance)
+        curve = _by_segments(aligned, tolerance)
     else:
-        curve = _by_clusters(curve, runs, options.seed)
+        curve = _by_clusters(aligned, runs, options.seed)
         curve = merge(curve, tolerance) if tolerance else curve
     times = [run[:, NS].sum() for run in runs]
     return Cell(curve.phases(), round(float(np.mean(times))), round(max(times)))

@@ -11,13 +11,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from dna_phasegen.curve import Curve, Floats
 
-# The median step between windows of Gaussian noise, in standard deviations.
-MEDIAN_STEP = 0.954
+# Those quantiles of the steps between windows of Gaussian noise, in standard deviations.
+QUANTILES, GAUSSIAN_STEPS = (0.25, 0.5), (0.451, 0.954)
 NEARBY_STEPS = 21
 # Larger steps are a program's short phases, however many of them there are.
 MOST_NOISE = 0.1
+USUAL_NOISE = 0.03
 # A boundary must explain this many times log(windows) of the noise's variance.
-PENALTY = 4
+PENALTY = 3
 # In windows.
 SHORTEST_PHASE = 0.2
 LONGEST_BLUR = 2.5
@@ -64,8 +65,11 @@ def _noise(curve: Curve) -> Floats:
     """At each point, the spread of the log rate: the whole run's, or that nearby if it is more."""
     steps = np.abs(np.diff(np.log(curve.rates)))
     padded = np.pad(steps, NEARBY_STEPS // 2, mode="reflect")
-    nearby = np.median(sliding_window_view(padded, NEARBY_STEPS), axis=1)
-    return np.pad(np.minimum(np.maximum(nearby, np.median(steps)) / MEDIAN_STEP, MOST_NOISE), 1)
+    nearby = np.quantile(sliding_window_view(padded, NEARBY_STEPS), QUANTILES, axis=1)
+    overall = np.quantile(steps, QUANTILES)[:, None]
+    by_quartile, by_median = np.maximum(nearby, overall) / np.array(GAUSSIAN_STEPS)[:, None]
+    # Short phases make most steps large, but not nearly all of them.
+    return np.pad(np.minimum(by_median, np.clip(by_quartile, USUAL_NOISE, MOST_NOISE)), 1)
 
 
 def _settle(curve: Curve, points: list[int]) -> None:

@@ -67,13 +67,16 @@ class Platform:
     unit_mbps: int = 0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Table:
     name: str
     cells: dict[Config, Cell]
     platform: Platform = Platform()
     notes: dict[str, Any] = field(default_factory=dict)
     """Where it came from and how to run its program. Xen ignores this."""
+
+    def __repr__(self) -> str:
+        return f"<Table {self.name}: {self.phase_count} phases in {len(self.cells)} configurations>"
 
     @property
     def grid(self) -> Config:

@@ -11,11 +11,14 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from dna_common.errors import DnaError
+from dna_common.findings import Report
+from dna_common.progress import say
 from dna_profiler.windows import Config
 
 SHARE = 4
 """At most one configuration in so many is measured."""
 GOOD_ENOUGH = 0.015
+WORTH_A_WARNING = 0.2
 SPLITS_A_ROUND = 4
 # A straight stretch may hide a bend, so it keeps this part of its rise as doubt.
 DOUBT = 0.25
@@ -84,7 +87,10 @@ def budget(ways: Sequence[int], bandwidth: Sequence[int]) -> int:
 
 
 def rounds(
-    ways: Sequence[int], bandwidth: Sequence[int], time_at: Callable[[Config], float]
+    ways: Sequence[int],
+    bandwidth: Sequence[int],
+    time_at: Callable[[Config], float],
+    report: Report = say,
 ) -> Iterator[list[Config]]:
     """Each round must be measured before the next is asked for. The same times give the same."""
     most, logs = budget(ways, bandwidth), dict[Config, float]()
@@ -112,3 +118,6 @@ def rounds(
             if affordable and box not in splits and len(splits) < SPLITS_A_ROUND:
                 wanted |= new
                 splits[box] = axis
+
+    if any(_likely_error(box, axis, logs) > WORTH_A_WARNING for box in boxes for axis in (0, 1)):
+        report("warning: a quarter of this grid was too few to follow the surface everywhere")

@@ -9,7 +9,7 @@ from dna_common.errors import DnaError
 from dna_common.files import open_text
 from dna_common.findings import Findings
 from dna_common.sheet import Sheet
-from dna_profiler import perf_stat, window_csv, xen_log
+from dna_profiler import perf_rows, perf_stat, window_csv, xen_log
 from dna_profiler.windows import Config, Trace
 
 MAX_FILE_MIB = 4096
@@ -24,7 +24,7 @@ def _kind(file: TextIO, path: Path) -> str | None:
     for line in itertools.islice(starts, PREAMBLE_LINES):
         if "\0" in line and "\ufffd" in line:
             return None
-        if perf_stat.is_row(line):
+        if perf_rows.parse(line):
             return PERF
         if xen_log.PART_OF_ONE.search(line):
             return XEN_LOG
@@ -44,7 +44,9 @@ def kind_of(path: Path) -> str | None:
 
 def names_its_configs(path: Path) -> bool:
     with open_text(path, MAX_FILE_MIB) as file:
-        return kind_of(path) == CSV and "ways" in Sheet(file, path, window_csv.is_header).names
+        return kind_of(path) == CSV and window_csv.has_configs(
+            Sheet(file, path, window_csv.is_header).names
+        )
 
 
 def read_file(path: Path, config: Config, findings: Findings) -> list[tuple[Config, Trace]]:
@@ -59,8 +61,12 @@ def read_file(path: Path, config: Config, findings: Findings) -> list[tuple[Conf
             reader = perf_stat if kind == PERF else xen_log
             return [(config, run) for run in reader.read_runs(file, path, findings)]
         start = file.readline(60).strip()
+    if "first,last,rate" in start:
+        raise DnaError(f"{path} holds phases and no windows: use dna import")
+    if path.name == "profile.json":
+        raise DnaError(f"{path} only describes a profile: give its folder")
     raise DnaError(
         f"{path}, line 1: expected UTF-8 text with a header such as ns,instructions,references,"
-        f"misses, the output of perf stat -I MS -x , or a Xen log, but "
+        "misses, the output of perf stat -I MS -x ';' or a Xen log, but "
         + (f"it starts with {start!r}" if path.stat().st_size else "the file is empty")
     )

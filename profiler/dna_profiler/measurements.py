@@ -21,6 +21,7 @@ from dna_profiler.windows import (
     authors_config,
     check_config,
     config_text,
+    refuse_running_totals,
     trace,
 )
 from dna_workloads.program import name_from
@@ -51,7 +52,7 @@ def read_sources(config: Config, sources: Sequence[Source], findings: Findings) 
     return traces
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Measurements:
     name: str
     sources: Mapping[Config, Sequence[Source]]
@@ -60,6 +61,9 @@ class Measurements:
     platform: dict[str, Any] = field(default_factory=dict)
     findings: Findings = field(default_factory=Findings)
 
+    def __repr__(self) -> str:
+        return f"<Measurements of {self.name} at {len(self.sources)} configurations>"
+
     @classmethod
     def from_arrays(cls, name: str, runs: Mapping[Config, Sequence[ArrayLike]]) -> Self:
         """A run has a row for each window: ns, instructions and, if known, references, misses."""
@@ -67,7 +71,8 @@ class Measurements:
             raise DnaError("there must be a configuration, and each must have a run")
         sources = {
             check_config(config, name): [
-                trace(f"{config_text(config)}, run {n}", rows) for n, rows in enumerate(own)
+                refuse_running_totals(trace(f"{config_text(config)}, run {n}", rows))
+                for n, rows in enumerate(own)
             ]
             for config, own in runs.items()
         }

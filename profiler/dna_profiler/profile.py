@@ -49,7 +49,7 @@ def read_profile(folder: Path, partial: bool = False) -> Profile:
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise DnaError(f"{MANIFEST.path(folder)} is damaged: check its plan") from error
     if missing and not partial:
-        left = "" if about["plan"].get("chosen") == [] else f", with {missing} runs to go"
+        left = "" if about["plan"].get("chosen") == [] else f" (runs to go: {missing})"
         raise DnaError(
             f"the sweep in {folder} is unfinished{left}. Run dna profile again to resume it, "
             "or use --partial and accept times that may be far out"

@@ -11,7 +11,16 @@ import numpy as np
 from dna_common import sheet
 from dna_common.errors import DnaError
 from dna_common.findings import Findings
-from dna_profiler.windows import COLUMNS, Config, Trace, Windows, check_config, config_text, trace
+from dna_profiler.windows import (
+    COLUMNS,
+    Config,
+    Trace,
+    Windows,
+    check_config,
+    config_text,
+    refuse_running_totals,
+    trace,
+)
 
 NS_IN = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "seconds": 10**9}
 SPELLINGS = {
@@ -20,9 +29,9 @@ SPELLINGS = {
     "references": "(?:cache_|l3_|llc_)?(?:references|requests|req)",
     "misses": "(?:cache_|l3_|llc_)?miss(?:es)?",
     "window": "window|idx",
-    "ways": "ways",
-    "bandwidth": "bandwidth",
-    "run": "run",
+    "ways": "(?:cache_|l3_|llc_)?ways",
+    "bandwidth": "(?:bandwidth|bw)(?:_partitions)?",
+    "run": "(?:run|trial|rep|repeat|repetition|iteration)(?:_id|_number)?",
 }
 MAY_BE_HEADER = re.compile(SPELLINGS["instructions"], re.IGNORECASE)
 KEYS = ("ways", "bandwidth", "run")
@@ -44,6 +53,10 @@ def is_header(names: list[str]) -> bool:
     """A row of perf's has the same word, but among numbers."""
     has_numbers = any(name.replace("_", "").isdigit() for name in names)
     return len(names) > 1 and "instructions" in _columns(names) and not has_numbers
+
+
+def has_configs(names: list[str]) -> bool:
+    return "ways" in _columns(names)
 
 
 def _choose_columns(rows: sheet.Sheet) -> dict[str, str]:
@@ -91,28 +104,27 @@ def _gather(
     rows: sheet.Sheet, columns: dict[str, str], default: Config
 ) -> dict[Key, list[Windows]]:
     parts: dict[Key, list[Windows]] = defaultdict(list)
-    previous = None
+    previous, first_lines = None, dict[Key, float]()
     for block in _blocks(rows, columns, default):
         if "run" in columns or "window" in columns:
             block[:] = block[np.lexsort(block[:, 5:8].T)]
         for part in np.split(block, 1 + np.flatnonzero(np.diff(block[:, 5:8], axis=0).any(axis=1))):
             *_, ways, bandwidth, run, line = part[0]
             key = Key(*check_config((int(ways), int(bandwidth)), rows.where(line)), run)
-            if key != previous and key in parts and not columns.keys() & {"run", "window"}:
-                raise DnaError(
-                    f"{rows.where(line)}: {config_text(key[:2])} comes again, as another run or "
-                    "as more of the same one. Add a column named run"
-                )
+            if not columns.keys() & {"run", "window"}:
+                start = line if key != previous else first_lines[key]
+                headers = [n for n in rows.repeated_headers if start < n < part[-1, -1]]
+                if headers or (key != previous and key in parts):
+                    what = "the header" if headers else config_text(key[:2])
+                    raise DnaError(
+                        f"{rows.where([*headers, line][0])}: {what} comes again, for another run "
+                        "or for more of the same one. Add a column named run"
+                    )
+                first_lines[key] = start
             parts[previous := key].append(part[:, :5].copy())
         if len(parts) > MAX_RUNS:
             raise DnaError(f"{rows.path} has more than the limit of 10^6 runs")
     return parts
-
-
-def _is_running_total(values: Windows) -> bool:
-    """Such a column rises all the way, to about as many times its first value as there are rows."""
-    rising = len(values) >= 5 and bool((np.diff(values) > 0).all())
-    return rising and bool(values[-1] > 0.7 * len(values) * values[0])
 
 
 def read_runs(
@@ -122,6 +134,10 @@ def read_runs(
     columns = _choose_columns(rows)
     if absent := [name for name in COLUMNS if name not in columns]:
         findings.add(f"there is no column of {' or '.join(absent)}", str(rows.path))
+    if unused := [name for name in rows.names if name and name not in columns.values()]:
+        findings.add(f"the columns {', '.join(unused)!r:.200} were ignored", str(rows.path))
+    if "ways" in columns and "bandwidth" not in columns:
+        findings.add(f"no column gives the bandwidth, taken as {default[1]}", str(rows.path))
     if not (parts := _gather(rows, columns, default)):
         raise DnaError(f"{rows.path} has a header and no windows")
 
@@ -137,10 +153,4 @@ def read_runs(
                     f"{where}: window {repeats[0]:.0f} comes twice. If there are several runs, "
                     "tell them apart in a column named run"
                 )
-        if _is_running_total(windows[:, 0]):
-            raise DnaError(
-                f"{where}: {columns['ns']} looks like a clock. Give each window's own length"
-            )
-        if len(windows) >= 20 and _is_running_total(windows[:, 1]):
-            findings.add("instructions only rise, but were not taken as running totals", where)
-        yield key[:2], trace(where, windows[:, :4])
+        yield key[:2], refuse_running_totals(trace(where, windows[:, :4]))

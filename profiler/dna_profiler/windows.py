@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dna_allocator.native import MAX_BANDWIDTH, MAX_INSTRUCTIONS, MAX_WAYS
+from dna_allocator.native import MAX_BANDWIDTH, MAX_INSTRUCTIONS, MAX_RATE, MAX_WAYS
 from dna_common.errors import DnaError
 
 COLUMNS = ("ns", "instructions", "references", "misses")
 NS, INSTRUCTIONS, REFERENCES, MISSES = range(len(COLUMNS))
 AUTHORS_UNIT_MBPS = 72
+FASTEST = MAX_RATE / 1e9
+"""Instructions a nanosecond."""
 
 Config = tuple[int, int]
 """Ways and bandwidth partitions."""
@@ -42,16 +44,34 @@ def trace(where: str, rows: ArrayLike) -> Trace:
         raise DnaError(f"{where}, window {row + 1}: {COLUMNS[column]} must be 0 to 10^15")
     if windows[:, :REFERENCES].sum(axis=0).min() < 1:
         raise DnaError(f"{where} has no time or no instructions. Remove it, or measure it again")
+    if windows[:, INSTRUCTIONS].sum() > FASTEST * windows[:, NS].sum():
+        raise DnaError(f"{where} is faster than any CPU. Is its time in the right unit?")
     return Trace(where, windows)
 
 
+def refuse_running_totals(run: Trace) -> Trace:
+    """They rise nearly everywhere, from about one step's worth. So might a very short run."""
+    for column, least in ((NS, 5), (INSTRUCTIONS, 12)):
+        values = run.windows[:, column]
+        if len(values) < least or np.mean((steps := np.diff(values)) > 0) < 0.9:
+            continue
+        if values[0] <= 3 * steps.max() and values.max() > 3 * values[0]:
+            raise DnaError(
+                f"{run.where}: the {'instructions' if column else 'times'} look like running "
+                "totals. Give each window's own length and counts"
+            )
+    return run
+
+
 def check_config(config: Config, where: object) -> Config:
+    if np.shape(config) != (2,) or not all(np.isreal(n) and n == int(n) for n in config):
+        raise DnaError(f"{where}: {config!r} is not (ways, bandwidth), in whole numbers")
     if not (1 <= config[0] <= MAX_WAYS and 1 <= config[1] <= MAX_BANDWIDTH):
         raise DnaError(
             f"{where}: {config[0]} ways and {config[1]} bandwidth partitions are outside "
             f"1 to {MAX_WAYS} and 1 to {MAX_BANDWIDTH}"
         )
-    return config
+    return int(config[0]), int(config[1])
 
 
 def config_text(config: Config) -> str:

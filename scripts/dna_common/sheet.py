@@ -75,6 +75,7 @@ class Sheet:
 
     def __init__(self, file: TextIO, path: Path, is_header: Callable[[list[str]], bool]) -> None:
         self.path, self.names = path, list[str]()
+        self.repeated_headers: list[int] = []
         self._file, self._separator, self._line = file, "", 0
         for self._line, line in enumerate(itertools.islice(iter(file.readline, ""), TITLE_ROWS), 1):
             for self._separator in SEPARATORS:
@@ -108,7 +109,10 @@ class Sheet:
         for number, line in zip(numbers, lines, strict=True):
             fields, where = _fields(line, self._separator), self.where(number)
             is_comment = re.match(r"#(\s|$)", line)  # And not a spreadsheet's #REF!
-            if not any(fields) or is_comment or _names(line, self._separator) == self.names:
+            if _names(line, self._separator) == self.names:
+                self.repeated_headers.append(number)
+                continue
+            if not any(fields) or is_comment:
                 continue
             named = dict(zip(self.names, fields, strict=False))
             if any(fields[len(self.names) :]) or not named.keys() >= columns.keys():

@@ -60,7 +60,9 @@ def describe(table: Table) -> str:
         runs = " to ".join(
             dict.fromkeys(str(notes[k]) for k in ("runs", "most_runs") if k in notes)
         )
-        facts["Profile"] = f"{runs} run(s) each, sampled every {notes.get('interval_us')} us"
+        facts["Profile"] = (
+            f"{runs} run{'s' * (runs != '1')} each, sampled every {notes.get('interval_us')} us"
+        )
     if "method" in notes:
         facts["Method"] = f"{notes['method']}, merging within {notes.get('merge_percent')}%"
 

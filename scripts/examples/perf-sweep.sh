@@ -11,7 +11,7 @@ folder=$1
 shift
 resctrl=/sys/fs/resctrl
 if [ ! -d $resctrl/info/L3 ]; then
-    echo "There is no $resctrl/info/L3. On a CPU with CAT: mount -t resctrl resctrl $resctrl" >&2
+    echo "There is no $resctrl/info/L3. It needs CAT, and resctrl mounted without cdp" >&2
     exit 1
 fi
 
@@ -20,15 +20,23 @@ cache=$(cat "/sys/devices/system/cpu/cpu$cpu/cache/index3/id")
 all=$((0x$(cat $resctrl/info/L3/cbm_mask)))
 most=0
 while [ $((all >> most)) -gt 0 ]; do most=$((most + 1)); done
+least=$(cat $resctrl/info/L3/min_cbm_bits)
+[ "$least" -gt 0 ] || least=1
+
+# With -I, perf does not pass on the exit status.
+if ! "$@" >/dev/null; then
+    echo "The command failed, so nothing was measured" >&2
+    exit 1
+fi
 
 mkdir -p "$folder"
 group=$resctrl/dna-$$
 mkdir "$group"
 trap 'rmdir "$group"' EXIT
-trap 'exit 130' INT TERM
+trap 'exit 130' HUP INT TERM
 echo $$ >"$group/tasks"
 
-for ways in ${WAYS:-$(seq "$(cat $resctrl/info/L3/min_cbm_bits)" $most)}; do
+for ways in ${WAYS:-$(seq "$least" $most)}; do
     printf 'L3:%s=%x\n' "$cache" $(((1 << ways) - 1)) >"$group/schemata"
     for run in $(seq "${RUNS:-3}"); do
         echo "$ways ways, run $run" >&2

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from dna_allocator.native import MAX_PHASES
 from dna_common.errors import DnaError
 from dna_common.findings import Findings
-from dna_phasegen.grid import complete
+from dna_phasegen.grid import HOW, complete
 from dna_phasegen.table import Table, configs, read_table, run_time_ns
 from dna_profiler import adaptive
 from dna_targets.emulated import Work
@@ -38,7 +38,7 @@ def test_every_second_way_is_interpolated_phase_by_phase_and_marked():
     assert [config for config, cell in cells.items() if cell.measured] == chosen
     assert said == {"configurations that were not measured were interpolated": 180}
     for config, cell in cells.items():
-        assert np.array(cell.phases) == pytest.approx(np.array(SMOOTH[config].phases), rel=0.05)
+        assert np.array(cell.phases) == pytest.approx(np.array(SMOOTH[config].phases), rel=1e-6)
 
 
 def test_boundaries_that_nearly_meet_become_one():
@@ -51,7 +51,7 @@ def test_outside_the_measurements_less_is_slower_and_more_is_no_faster():
     cells, said = filled(SMOOTH, itertools.product((2, 10), (2, 4, 10)))
     assert cells[10, 1].mean_ns == pytest.approx(SMOOTH[10, 1].mean_ns, rel=0.02)
     assert cells[20, 20].phases == SMOOTH[10, 10].phases
-    assert [n for what, n in said.items() if "extrapolated" in what] == [400 - 81]
+    assert [said[what] for what in HOW] == [81 - 6, 19 * 19 - 81, 39]
 
 
 @settings(max_examples=30)
@@ -93,6 +93,9 @@ def test_an_adaptive_sweep_pins_down_a_cliff_and_spends_little_on_the_flat(cliff
 
 
 def test_an_adaptive_sweep_needs_room_to_choose():
+    said = []
+    list(adaptive.rounds(AXIS[:5], AXIS[:4], lambda config: 1 / config[0], said.append))
+    assert "too few" in said[0]
     with pytest.raises(DnaError, match="at least 16"):
         adaptive.budget(range(1, 4), range(1, 6))
 

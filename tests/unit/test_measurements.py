@@ -84,8 +84,12 @@ SAME = {
     "raw events": perf(
         events=("r00c0", "cpu/event=0x2e,umask=0x4f/u", "cpu/event=0x2e,umask=0x41/")
     ),
+    "perf -G": perf("{t},{n},,{e},/my.slice,4999000,100.00,,"),
+    "after a progress bar": perf("50% done{t},{n},,{e} [cpu],4999000,100.00,,"),
+    "trials": SWEEP.replace("ways,bandwidth,run", "Cache ways,BW,Trial"),
+    "user and kernel": perf("{t},0,,{e}:k,4999000,100.00,,\n{t},{n},,{e}:u,4999000,100.00,,"),
     "hybrid CPU": perf(
-        "{t},<not counted>,,cpu_atom/{e}/,0,0.00,,\n{t},{n},,cpu_core/{e}/,4999000,100.00,,"
+        "{t},<not counted>,,cpu_atom/{e}/,0,0.00,,\n{t},{n},,cpu_core/{e}:u/,4999000,100.00,,"
     ),
 }
 
@@ -109,6 +113,15 @@ REPAIRED = {
     "no column of references or misses": "ns,instructions\n"
     + "".join(f"{ns},{n}\n" for ns, n, *_ in WINDOWS),
     "not perf's counts": perf() + "the program's own words\n",
+    "were ignored": CSV.replace("references", "colour"),
+    "asleep or preempted": perf().replace("4999000", "1000000"),
+    "both kinds of core": perf(
+        "{t},{n},,cpu_atom/{e}/,2500000,50.00,,\n{t},{n},,cpu_core/{e}/,2500000,50.00,,"
+    ),
+    "multiplexing left out": perf().replace(
+        "0.015000000,9000000,,instructions,4999000,100.00",
+        "0.015000000,<not counted>,,instructions,0,0.00",
+    ),
     "counts are estimates": perf().replace("100.00", "66.20"),
     "did not count the cache's misses": perf(events=EVENTS[:2])
     + "     0.082500000,<not supported>,,cache-misses,0,100.00,,\n",
@@ -133,7 +146,12 @@ UNREADABLE = {
     "line 2: ns is '-5000000'": CSV.replace("\n5", "\n-5"),
     "Name it by its unit": CSV.replace("ns,i", "time,i"),
     "both give the instructions": CSV.replace("references", "insn"),
-    "looks like a clock": "ms,instructions\n" + "".join(f"{5 * n},7\n" for n in range(1, 9)),
+    "times look like running totals": "ms,instructions\n"
+    + "".join(f"{5 * n},7\n" for n in range(1, 9)),
+    "instructions look like running": "ms,insn\n" + "".join(f"5,{n}\n" for n in TOTALS),
+    "line 18: the header comes again": CSV + CSV,
+    "Is its time in the right unit": "ns,instructions\n5,9000000\n",
+    "use dna import": "ways,bandwidth,first,last,rate\n1,1,1,5,5\n",
     "a header and no windows": CSV.split()[0],
     "no time or no instructions": "ns,instructions\n5,0\n",
     "the file is empty": "",
@@ -233,7 +251,7 @@ def test_a_damaged_manifest_is_named(profile, tmp_path, old, new, reason):
 def test_an_unfinished_sweep_needs_the_option_and_a_small_grid_draws_a_note(profile, tmp_path):
     (profile / "runs/w20-b20-r000.csv").unlink()
     command = ("phases", profile, "-o", tmp_path / "t.dna")
-    assert "1 runs to go" in dna_refuses(*command)
+    assert "runs to go: 1" in dna_refuses(*command)
     assert "--grid 20x20" in invoke(*command, "--partial").stderr
     assert "leave out" in dna_refuses(*command, "--partial", "--grid", "5x20")
     dna(*command, "--partial", "--grid", "20x20")

@@ -139,3 +139,39 @@ def test_slow_runs_are_kept_if_they_are_too_many_to_be_accidents(usual, slow):
 def test_runs_of_slightly_different_lengths_are_averaged():
     cell, said = cell_of(*(BODY * [scale, scale, 1, 1] for scale in (0.98, 1, 1.02)))
     assert (cell.phases, said) == (BODY_PHASES, "")
+
+
+@pytest.mark.parametrize("end", [0, -1])
+def test_runs_that_differ_in_one_phase_do_not_blur_the_others(end):
+    def run(extra):
+        stretches = [[300, 900_000], [20, 200_000], [300, 500_000], [300, 100_000]]
+        stretches[end][0] += extra
+        return steady(*stretches)
+
+    cell, _ = cell_of(run(-20), run(20))
+    assert [phase.rate for phase in cell.phases] == pytest.approx([9e8, 2e8, 5e8, 1e8], rel=1e-3)
+
+
+def test_one_runs_stall_makes_no_phase_but_counts_in_the_time():
+    cell, _ = cell_of(BODY, np.insert(BODY, 20, steady((3, 20_000)), axis=0), BODY)
+    assert len(cell.phases) == 2
+    assert run_time_ns(cell.phases) == pytest.approx(101e6)
+
+
+def test_one_wild_count_is_reported_and_makes_nothing_look_idle():
+    run = BODY.copy()
+    run[5, 1] *= 400
+    cell, said = cell_of(run)
+    assert cell.mean_ns == 100e6 and "window 6" in said
+
+
+def test_a_long_busy_ending_after_a_nap_is_not_a_late_burst():
+    ending = steady((50, 3000))
+    ending[:, 3] = 1093
+    assert cell_of(np.vstack([BODY, steady((5, 0)), ending]))[0].mean_ns == 155e6
+
+
+def test_a_truncated_configuration_is_dropped_and_filled_in():
+    runs = {(1, 1): [BODY], (2, 1): [BODY[:9]], (3, 1): [BODY]}
+    cell = make_table(Measurements.from_arrays("cut", runs)).cells[2, 1]
+    assert (cell.phases, cell.measured) == (BODY_PHASES, False)
