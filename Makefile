@@ -17,13 +17,14 @@ files = $(shell find $(1) -type f -not -name '*.pyc')
 # Each step uses every core by itself.
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
-.PHONY: help demo test check lint bench build release debug python shell tables patches clean FORCE
+.PHONY: help demo test check lint bench validate build release debug python shell tables patches clean FORCE
 
 help:
 	@echo 'make demo      profile a program and compare the policies on the emulator (out/demo/)'
 	@echo 'make test      linters, type checker and all tests'
 	@echo 'make check     linters, type checker and the tests that need no Xen build'
 	@echo 'make bench     the performance figures in the docs'
+	@echo 'make validate  compare the simulator with the emulator (out/validation/)'
 	@echo 'make build     the emulator, both hypervisors, the tools and the images'
 	@echo 'make shell     a shell in dom0 on the emulator'
 	@echo 'make tables    measure the shipped tables again'
@@ -50,6 +51,9 @@ bench: release
 	@$(BIN)/python bench/phase_quality.py
 	@$(BIN)/python bench/phase_speed.py
 	@$(BIN)/python bench/emulator.py
+
+validate: release
+	@$(BIN)/python bench/validate.py out/validation
 
 shell: release
 	@$(BIN)/dna shell workloads/tables/*.dna

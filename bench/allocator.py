@@ -7,10 +7,10 @@ import tempfile
 from pathlib import Path
 
 from dna_allocator.native import LoadedTable
+from dna_common.progress import columns
 from dna_phasegen import authors
 from dna_phasegen.importing import import_table
 from dna_phasegen.table import write_table
-from dna_scripts.report import columns
 
 SOURCE = Path("xen/common/sched/dna/alloc")
 # What bears on the instruction count among the flags of a release build of Xen.

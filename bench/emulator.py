@@ -4,17 +4,18 @@
 import time
 from pathlib import Path
 
+from dna_common.progress import columns
 from dna_emulator.build import find_build
 from dna_emulator.machine import Machine
 from dna_phasegen.table import read_table, run_time_ns
 from dna_profiler.profile import Run
 from dna_profiler.sweep import measure
 from dna_profiler.windows import NS, config_text
-from dna_scripts.driver import GUEST, Driver
-from dna_scripts.report import columns
+from dna_scripts.driver import Driver
 from dna_scripts.tasksets import Task
-from dna_targets.xen import Record, Xen
+from dna_targets.xen import GUEST, Record, Xen
 from dna_workloads import catalogue
+from dna_workloads.program import guest_archive
 
 LONG = {"controller-long": "controller 480 480 480000", "bomb-long": "cache-bomb 10240 8"}
 HELD_OUT = ((1, 10), (2, 2), (3, 1), (5, 5), (8, 3), (12, 12), (20, 20))
@@ -73,7 +74,7 @@ def decisions(xen: Xen) -> None:
     keys = ("decisions", "cost_mean_ns", "cost_p99_ns", "cost_max_ns", "mask_writes", "throttles")
     rows: list[list[object]] = [["policy", *keys]]
     for policy in ("vc2m", "dna", "dadna"):
-        stats = driver.run(policy, 1, decisions=False)["stats"]
+        stats = driver.run(policy, 1, decisions=False).stats
         rows.append([policy, *(stats[key] for key in keys)])
     print(f"Emulator: decisions in Xen, where an instruction takes 1 ns\n{columns(rows)}")
 
@@ -85,7 +86,7 @@ if __name__ == "__main__":
     with Machine(build) as machine:
         host = Xen(machine)
         host.create_pool(4)
-        host.start_guest(GUEST, 5, programs)
+        host.start_guest(GUEST, 5, guest_archive(programs))
         host.xl("vcpu-pin", GUEST, 0, 2)
         held_out(host)
         speed(host)

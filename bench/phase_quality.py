@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from dna_common.findings import Findings
+from dna_common.progress import columns
 from dna_phasegen import Table, authors, import_table, make_table, read_measurements, read_table
 from dna_phasegen.cleaning import trim
 from dna_phasegen.grid import complete
@@ -15,7 +16,6 @@ from dna_phasegen.phases import Options, find_phases
 from dna_phasegen.table import configs, run_time_ns, to_bytes
 from dna_profiler import adaptive
 from dna_profiler.windows import NS, Config, Trace
-from dna_scripts.report import columns
 from planted import Planted, window_error
 
 

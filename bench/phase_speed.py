@@ -15,11 +15,11 @@ import numpy as np
 from joblib import cpu_count
 
 from dna_common.files import csv_text
+from dna_common.progress import columns
 from dna_phasegen import read_table
 from dna_phasegen.table import configs
 from dna_profiler.profile import Run
 from dna_profiler.windows import COLUMNS, Config
-from dna_scripts.report import columns
 from planted import Planted, window_error
 
 GRID = list(configs(20, 20))

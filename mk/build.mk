@@ -6,7 +6,8 @@ BUILD_PACKAGES := acpica-tools bison debian-archive-keyring flex libbz2-dev libg
 	liblzma-dev liblzo2-dev libncurses-dev libyajl-dev libzstd-dev ninja-build pkg-config \
 	python3-setuptools rsync uuid-dev zlib1g-dev
 # Real programs for the guest, and the tools that the tests and benchmarks use.
-RUN_PACKAGES := intel-cmt-cat linux-perf msr-tools sqlite3 valgrind xz-utils
+RUN_PACKAGES := dropbear-bin intel-cmt-cat linux-perf msr-tools openssh-client sqlite3 \
+	valgrind xz-utils
 
 ALLOCATOR := $(wildcard xen/common/sched/dna/alloc/*.[ch])
 XEN_FILES := $(call files,xen)
@@ -31,7 +32,8 @@ $(STAMP)/venv: mk/requirements.txt pyproject.toml | $(STAMP)/check-packages
 	$(call step,venv,'Installing Python tools') $(BIN)/pip install -r mk/requirements.txt
 	$(done)
 
-$(STAMP)/python: $(STAMP)/venv setup.py simulator/build_native.py $(ALLOCATOR)
+$(STAMP)/python: $(STAMP)/venv setup.py simulator/build_native.py simulator/sim.c \
+		simulator/sim.h $(ALLOCATOR)
 	$(call step,python,'Installing dna and compiling the allocator') \
 		env CFLAGS=-Werror $(BIN)/pip install -e .
 	$(done)

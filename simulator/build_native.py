@@ -1,11 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Compiles the hypervisor's allocator, unchanged, as dna_allocator._native."""
+"""Compiles the hypervisor's allocator, unchanged, and the simulator around it."""
 
+import hashlib
 from pathlib import Path
 
 from cffi import FFI
 
 SOURCE = Path("xen/common/sched/dna/alloc")
+
+FILES = sorted([*SOURCE.glob("*.[ch]"), *Path("simulator").glob("sim.[ch]")])
+DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in FILES)).hexdigest()[:12]
 
 builder = FFI()
 builder.cdef("""
@@ -60,14 +64,47 @@ uint32_t dna_background_mask(unsigned int);
 bool dna_lay_out(const struct dna_share *, unsigned int, unsigned int, uint32_t *);
 unsigned int dna_write_order(const uint32_t *, const uint32_t *, unsigned int, uint8_t *);
 
+struct dna_jobs { int64_t start, period, deadline; uint64_t total, completed; };
+uint64_t dna_jobs_between(uint64_t, uint64_t, uint64_t);
 int64_t dna_work_left(const struct dna_table *, const struct dna_limits *, uint64_t);
 int64_t dna_virtual_deadline(int64_t, struct dna_waiting *, unsigned int);
+
+#define SOURCE_DIGEST ...
+#define SIM_MAX_TASKS ...
+#define SIM_MAX_CORE_TASKS ...
+#define SIM_JOB_COLUMNS ...
+#define SIM_LOG_COLUMNS ...
+
+struct sim_task {
+    const struct dna_table *table;
+    struct dna_jobs jobs;
+    unsigned int core;
+    double way_ns;
+    const double *luck;
+    int64_t *records;
+    ...;
+};
+struct sim {
+    const struct dna_policy *policy;
+    struct dna_state state;
+    int64_t tick;
+    struct sim_task *tasks;
+    unsigned int nr_tasks;
+    int64_t *log;
+    int64_t log_from, log_until;
+    size_t log_room, nr_logged;
+    ...;
+};
+void sim_start(struct sim *, struct dna_plan_space *);
+bool sim_run(struct sim *, unsigned int);
 """)
 builder.set_source(
     "dna_allocator._native",
-    '#include "jobs.h"\n#include "masks.h"\n#include "policy.h"',
-    sources=sorted(map(str, SOURCE.glob("*.c"))),
-    depends=sorted(map(str, SOURCE.glob("*.h"))),
-    include_dirs=[str(SOURCE)],
-    extra_compile_args=["-O2", "-Wall"],
+    f'#define SOURCE_DIGEST 0x{DIGEST}\n#include "masks.h"\n#include "sim.h"',
+    sources=[str(path) for path in FILES if path.suffix == ".c"],
+    depends=[str(path) for path in FILES],
+    include_dirs=[str(SOURCE), "simulator"],
+    libraries=["m"],
+    # Fused multiply-adds would make results differ from one CPU to another.
+    extra_compile_args=["-O2", "-Wall", "-ffp-contract=off", "-fvisibility=hidden"],
 )

@@ -1,8 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Made-up tables, and the dna command."""
 
+import csv
 import struct
+import subprocess
+import sys
+import time
 import zlib
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +18,7 @@ from dna_phasegen.table import Cell, Phase, Platform, Table, configs, run_time_n
 from dna_scripts.cli import main
 
 ROOT = Path(__file__).parent.parent
+DNA = Path(sys.executable).with_name("dna")
 SHIPPED = ROOT / "workloads/tables"
 
 
@@ -56,3 +62,32 @@ def dna_refuses(*words):
 def steady(*stretches, ns=10**6):
     """A run from (windows, instructions in each) pairs, with constant cache counters."""
     return np.array([[ns, count, 1000, 10] for n, count in stretches for _ in range(n)], float)
+
+
+def rows_of(path):
+    with path.open() as file:
+        return list(csv.DictReader(file))
+
+
+def wait_until(condition, process):
+    while not condition():
+        assert process.poll() is None, "it ended too soon"
+        time.sleep(0.02)
+
+
+@contextmanager
+def cluster(folder, env=None):
+    """A Dask scheduler on loopback, and two workers that stay dead if they are killed."""
+    from distributed import Client, LocalCluster
+
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=0, **local) as scheduler, ExitStack() as stack:
+        command = [DNA.with_name("dask"), "worker", scheduler.scheduler_address, "--no-nanny"]
+        command += ["--nthreads=1", "--host=127.0.0.1", "--no-dashboard"]
+        workers = [subprocess.Popen(command, cwd=folder, env=env) for _ in range(2)]
+        for worker in workers:
+            stack.enter_context(worker)
+            stack.callback(worker.kill)
+        with Client(scheduler, set_as_default=False) as client:
+            client.wait_for_workers(2, 120)
+        yield scheduler.scheduler_address, workers

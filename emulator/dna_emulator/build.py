@@ -37,6 +37,10 @@ class Build:
     def dom0(self) -> Path:
         return self.root / "images/dom0.cpio"
 
+    @property
+    def guest(self) -> Path:
+        return self.root / "images/guest.cpio"
+
     def digest(self) -> str:
         """Changes with the emulator, the hypervisor or dom0, any of which can change a time."""
         digest = hashlib.sha256()

@@ -33,6 +33,8 @@ def make_images(build: Build, checkout: Path) -> None:
     guest = _base(build, checkout / "workloads/guest/init", "xen-privcmd")
     guest["/usr/bin/dna-runner"] = build.programs / "dna-runner"
 
+    write_whole(build.guest, archive(guest, MOUNT_POINTS))
+
     dom0 = _base(build, checkout / "emulator/dom0/init", DOM0_MODULES)
     tools = build.root / "tools"
     for name in XEN_TOOLS.split():
@@ -44,7 +46,7 @@ def make_images(build: Build, checkout: Path) -> None:
         "/etc/xen/xl.conf": b'autoballoon="off"\n',
         "/usr/bin/dna-agent": build.programs / "dna-agent",
         "/usr/share/dna/vmlinux": build.debian / "boot/vmlinux",
-        "/usr/share/dna/guest.cpio": archive(guest, MOUNT_POINTS),
+        "/usr/share/dna/guest.cpio": build.guest,
     }
     write_whole(build.dom0, archive(dom0, MOUNT_POINTS))
 

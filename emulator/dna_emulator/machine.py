@@ -49,8 +49,12 @@ class Machine:
         xen: str | None = "",
         files: ramdisk.Files | None = None,
         interactive: bool = False,
+        port: int | None = None,
     ) -> None:
-        """`xen` adds to Xen's command line, and `files` to dom0's RAM disk."""
+        """`xen` adds to Xen's command line, and `files` to dom0's RAM disk.
+
+        A caller at `port` on our loopback is connected to dom0's /dev/vport0p2.
+        """
         self.build = build
         extra = ramdisk.archive(files or {})
         self._folder = Path(tempfile.mkdtemp(prefix="dna-emulator-"))
@@ -70,6 +74,12 @@ class Machine:
             *("-chardev", f"{console},id=console,logfile=console.log,logappend=on"),
             *("-chardev", f"socket,id=agent,fd={theirs.fileno()}"),
         ]
+        if port:
+            command += [
+                "-chardev",
+                f"socket,id=port,host=127.0.0.1,port={port},server=on,wait=off,nodelay=on",
+            ]
+            command += ["-device", "virtserialport,chardev=port,nr=2"]
         with theirs, self._log.open("ab") as log:
             self._process = subprocess.Popen(
                 command,

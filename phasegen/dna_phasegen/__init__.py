@@ -40,13 +40,14 @@ def make_table(
     *,
     grid: Config | None = None,
     workers: int | None = None,
+    dask: str | None = None,
     report: Report = say,
     verbose: bool = False,
 ) -> Table:
     """What `dna phases` does. `report` is told of all that is dropped, repaired or filled in."""
     measurements = source if isinstance(source, Measurements) else read_measurements(source)
     findings = Findings()
-    table = generate_table(measurements, options or Options(), grid, workers, findings)
+    table = generate_table(measurements, options or Options(), grid, workers, dask, findings)
     findings.tell(report, verbose)
     return table
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from joblib import Parallel, delayed
 
+from dna_common import parallel
 from dna_common.errors import DnaError
 from dna_common.findings import Findings
 from dna_common.progress import Progress
@@ -24,6 +24,7 @@ TRUNCATED = 0.8
 
 
 class _Found(NamedTuple):
+    config: Config
     cell: Cell
     findings: Findings
     runs: int
@@ -36,7 +37,7 @@ def _find(config: Config, sources: Sequence[Source], options: Options, show: boo
     runs = clean(read_sources(config, sources, findings), options, findings)
     interval = float(np.median(np.concatenate([run[:, NS] for run in runs])))
     shown = excerpt(config, runs) if show else None
-    return _Found(find_phases(runs, options), findings, len(runs), interval, shown)
+    return _Found(config, find_phases(runs, options), findings, len(runs), interval, shown)
 
 
 def _drop_truncated(found: dict[Config, _Found], findings: Findings) -> None:
@@ -66,6 +67,7 @@ def generate_table(
     options: Options,
     grid: Config | None,
     workers: int | None,
+    dask: str | None,
     findings: Findings,
 ) -> Table:
     name, platform = check_name(measurements.name), _platform(measurements)
@@ -78,14 +80,18 @@ def generate_table(
 
     findings.extend(measurements.findings)
     progress = Progress(f"Finding the phases of {name}", len(sources), announce_end=False)
-    results = Parallel(n_jobs=workers, return_as="generator", max_nbytes=None)(
-        delayed(_find)(config, own, options, config in shown) for config, own in sources.items()
+    # A cluster's workers need not see our files.
+    calls = (
+        (config, read_sources(config, own, findings) if dask else own, options, config in shown)
+        for config, own in sources.items()
     )
     found: dict[Config, _Found] = {}
-    for config, result in zip(sources, results, strict=True):
-        found[config] = result
-        findings.extend(result.findings)
+    for result in parallel.unordered(_find, calls, workers, dask):
+        found[result.config] = result
         progress.advance()
+    found = dict(sorted(found.items()))
+    for result in found.values():
+        findings.extend(result.findings)
 
     if not options.keep_outliers:
         _drop_truncated(found, findings)

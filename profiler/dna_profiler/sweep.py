@@ -1,28 +1,28 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Running one program, alone and from a cold cache, at each configuration."""
 
-import threading
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from dna_common.errors import DnaError
+from dna_common.files import exclusively
 from dna_common.findings import Findings
-from dna_common.progress import rough_time, say
+from dna_common.progress import say
 from dna_emulator.build import Build
 from dna_profiler import adaptive
 from dna_profiler.measurements import read_sources
 from dna_profiler.profile import MANIFEST, Run, planned_runs, write_run
 from dna_profiler.windows import NS, Config, Windows
-from dna_targets import emulated
-from dna_targets.xen import Record, Xen
-from dna_workloads.program import Program
+from dna_targets.spread import Batch, spread
+from dna_targets.where import EMULATOR, Where
+from dna_targets.work import Work
+from dna_targets.xen import DEFAULT_UNIT_MBPS, GUEST, Record, Xen
+from dna_workloads.program import Program, guest_archive
 
-GUEST = "profiled"
-TYPICAL_RUN_S = 1.2
+TYPICAL_RUN_S = 1.2  # For a program of 100 ms.
 DRAIN_EVERY_MS = 3000  # At the shortest interval, Xen's log holds twice this.
 
 
@@ -37,13 +37,13 @@ class Sweep:
     """The longest that the program may take with the whole machine, in the target's time."""
     adaptive: bool = False
     """Measure at most a quarter of the configurations, and leave the rest to interpolation."""
+    unit_mbps: int = DEFAULT_UNIT_MBPS
 
     def about(self) -> Record:
         return {
             "name": self.program.name,
             "program": self.program.recipe,
             "digest": self.program.digest(),
-            "target": emulated.TARGET,
             "interval_us": self.interval_us,
         }
 
@@ -62,7 +62,7 @@ def measure(xen: Xen, run: Run, interval_us: int) -> Windows:
     def drain() -> None:
         samples.extend(xen.query("samples", "--first", len(samples)))
 
-    xen.xl("dna-policy", "static", f"1={run.ways},{run.bandwidth}")
+    xen.set_policy("static", f"1={run.ways},{run.bandwidth}")
     options = ["--jobs=1", "--cold", f"--sample={interval_us}", "--delay=25ms"]
     xen.run_jobs(options, DRAIN_EVERY_MS, drain)
     drain()
@@ -70,27 +70,41 @@ def measure(xen: Xen, run: Run, interval_us: int) -> Windows:
     return windows_of(samples)
 
 
-def _set_up(xen: Xen, sweep: Sweep, platform: Record) -> None:
-    if max(sweep.ways) > platform["ways"] or max(sweep.bandwidth) > platform["bandwidth"]:
-        raise DnaError(
-            f"the target has {platform['ways']} ways "
-            f"and {platform['bandwidth']} bandwidth partitions, and the sweep asks for more"
-        )
-    # As in the paper, the guest's own services have a core to themselves.
-    xen.start_guest(GUEST, 2, [sweep.program])
-    xen.xl("vcpu-pin", GUEST, 0, 2)
-    xen.xl("dna-bind", "--program", sweep.program.name, "--period=1000s", "--cpu=1", GUEST, 1)
+@dataclass(frozen=True)
+class _SweepJob:
+    sweep: Sweep
+    archive: bytes
+    cores = 2
 
-    def too_long() -> None:
-        raise DnaError(
-            f"{sweep.program.name} had not ended after {sweep.timeout_s:g} s of the target's time. "
-            "A task must end by itself; if this one does, raise --timeout"
-        )
+    @property
+    def unit_mbps(self) -> int:
+        return self.sweep.unit_mbps
 
-    # A guest's first run does extra work, such as filling the kernel's own caches.
-    xen.xl("dna-policy", "none")
-    xen.run_jobs(["--jobs=1", "--sample=0"], round(sweep.timeout_s * 1000) + 100, too_long)
-    xen.check_jobs(xen.query("jobs"), GUEST)
+    def prepare(self, xen: Xen) -> None:
+        sweep, name, platform = self.sweep, self.sweep.program.name, xen.platform()
+        if max(sweep.ways) > platform["ways"] or max(sweep.bandwidth) > platform["bandwidth"]:
+            raise DnaError(
+                f"the target has {platform['ways']} ways and {platform['bandwidth']} bandwidth "
+                "partitions, and the sweep asks for more: set --ways and --bandwidth"
+            )
+        # As in the paper, the guest's own services have a core to themselves.
+        xen.start_guest(GUEST, 2, self.archive)
+        xen.xl("vcpu-pin", GUEST, 0, 2)
+        xen.xl("dna-bind", "--program", name, "--period=1000s", "--cpu=1", GUEST, 1)
+
+        def too_long() -> None:
+            raise DnaError(
+                f"{name} had not ended after {sweep.timeout_s:g} s of the target's time. "
+                "A task must end by itself; if this one does, raise --timeout"
+            )
+
+        # A guest's first run does extra work, such as filling the kernel's own caches.
+        xen.set_policy("none")
+        xen.run_jobs(["--jobs=1", "--sample=0"], round(sweep.timeout_s * 1000) + 100, too_long)
+        xen.check_jobs(xen.query("jobs"), GUEST)
+
+    def do(self, xen: Xen, item: Run) -> Windows:
+        return measure(xen, item, self.sweep.interval_us)
 
 
 def _rounds(sweep: Sweep, folder: Path, plan: Record) -> Iterator[list[Run]]:
@@ -120,10 +134,16 @@ def _rounds(sweep: Sweep, folder: Path, plan: Record) -> Iterator[list[Run]]:
     say(f"{len(chosen)} of {len(sweep.ways) * len(sweep.bandwidth)} configurations were needed")
 
 
-def run_sweep(sweep: Sweep, folder: Path, build: Build, workers: int | None = None) -> None:
+def run_sweep(sweep: Sweep, folder: Path, build: Build, where: Where) -> None:
     """Measure whatever the folder still lacks."""
-    about = sweep.about() | {"build": build.digest()}
-    MANIFEST.check(folder, about)
+    about = sweep.about() | {"target": where.kind}
+    is_local = where.kind == EMULATOR and not where.dask
+    MANIFEST.check(folder, about | ({"build": build.digest()} if is_local else {}))
+    with exclusively(folder):
+        _run_sweep(sweep, folder, build, where, about)
+
+
+def _run_sweep(sweep: Sweep, folder: Path, build: Build, where: Where, about: Record) -> None:
     plan: Record = {"ways": [*sweep.ways], "bandwidth": [*sweep.bandwidth], "runs": sweep.runs}
     wanted = planned_runs(plan)
     most = len(wanted)
@@ -136,41 +156,19 @@ def run_sweep(sweep: Sweep, folder: Path, build: Build, workers: int | None = No
 
     rounds = _rounds(sweep, folder, plan)
     if first := next(rounds, None):
-        work = emulated.Work(first, rounds, max(most - done, len(first)))
-        _measure_all(sweep, folder, build, workers, about, plan, work)
-    MANIFEST.write(folder, about, platform=MANIFEST.read(folder)["platform"], plan=plan)
+        work = Work(first, rounds, max(most - done, len(first)))
+        batch = Batch(
+            title=f"Profiling {sweep.program.name}",
+            folder=folder,
+            job=_SweepJob(sweep, guest_archive([sweep.program])),
+            work=work,
+            work_s=work.size * TYPICAL_RUN_S,
+            accept=lambda identity: MANIFEST.check(folder, about | identity),
+            begin=lambda identity: MANIFEST.write(folder, about | identity, plan=plan),
+            store=lambda run, windows: write_run(folder, run, windows),
+        )
+        spread(batch, where, build)
 
-
-def _measure_all(
-    sweep: Sweep,
-    folder: Path,
-    build: Build,
-    workers: int | None,
-    about: Record,
-    plan: Record,
-    work: emulated.Work[Run],
-) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    machines = workers or emulated.default_workers(work.size * TYPICAL_RUN_S)
-    estimate = rough_time(emulated.BOOT_S + work.size * TYPICAL_RUN_S / machines)
-    runs = f"{'At most ' * sweep.adaptive}{work.size} runs"
-    say(f"{runs} on the emulator: about {estimate} if the program takes 100 ms")
-    first = threading.Lock()
-
-    def prepare(xen: Xen) -> Callable[[Run], None]:
-        platform = xen.platform()
-        MANIFEST.check(folder, about | {"platform": platform})
-        _set_up(xen, sweep, platform)
-        MANIFEST.write(folder, about | {"platform": platform}, plan=plan)
-
-        def do(run: Run) -> None:
-            start = time.monotonic()
-            windows = measure(xen, run, sweep.interval_us)
-            write_run(folder, run, windows)
-            if first.acquire(blocking=False):
-                total = rough_time((time.monotonic() - start) * work.size / machines)
-                say(f"The first run took {windows[:, 0].sum() / 1e6:.0f} ms: about {total} in all")
-
-        return do
-
-    emulated.spread(build, 2, machines, prepare, work, f"Profiling {sweep.program.name}")
+    stored = MANIFEST.read(folder)
+    platform = stored["platform"] | {"unit_mbps": sweep.unit_mbps}
+    MANIFEST.write(folder, about | {"build": stored["build"], "platform": platform}, plan=plan)

@@ -2,12 +2,24 @@
 """The file that says what a folder of measurements holds, so that work can resume there."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from dna_common.errors import DnaError
 from dna_common.files import read_text, write_whole
+
+
+def _differences(stored: dict[str, Any], wanted: dict[str, Any]) -> Iterator[str]:
+    for key, value in wanted.items():
+        if (old := stored.get(key)) == value:
+            continue
+        if isinstance(old, dict) and isinstance(value, dict):
+            inner = (name for name in old | value if old.get(name) != value.get(name))
+            yield f"{key} ({', '.join(inner)})"
+        else:
+            yield key
 
 
 @dataclass(frozen=True)
@@ -29,10 +41,10 @@ class Manifest:
             raise DnaError(f"{path} is damaged: {error}") from error
         if not isinstance(content, dict) or content.get("format") != f"dna-{self.kind}":
             raise DnaError(f"{path} was not written by dna")
-        if content.get("version") != self.version:
+        if content.get("version") not in range(1, self.version + 1):
             raise DnaError(
                 f"{path} has format version {content.get('version')}, "
-                f"and this dna reads version {self.version}"
+                f"and this dna reads up to version {self.version}"
             )
         if missing := [key for key in self.keys if key not in content]:
             raise DnaError(f"{path} is damaged: it lacks {', '.join(missing)}")
@@ -42,7 +54,7 @@ class Manifest:
         """Refuse to add to a folder whose measurements were made in another way."""
         if self.path(folder).exists():
             stored = self.read(folder)
-            if changed := [key for key in content if stored.get(key) != content[key]]:
+            if changed := list(_differences(stored, content | {"version": self.version})):
                 raise DnaError(
                     f"{folder} already holds measurements that differ in {', '.join(changed)}. "
                     "Choose another folder, or remove that one"

@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Progress on standard error, as plain lines that read as well in a log as on a terminal."""
+"""Progress and tables as plain lines, which read as well in a log as on a terminal."""
 
 import sys
 import threading
 import time
+from collections.abc import Sequence
 
 
 def say(message: str) -> None:
@@ -41,3 +42,12 @@ class Progress:
                 left = (now - self._start) * (self._total / self._done - 1)
                 line += f", about {rough_time(left)} left"
             say(line)
+
+
+def columns(rows: Sequence[Sequence[object]]) -> str:
+    """The first column to the left, and the others to the right."""
+    text = [[str(value) for value in row] for row in rows]
+    first, *widths = (max(map(len, column)) for column in zip(*text, strict=True))
+    return "\n".join(
+        "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in text
+    )

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from dna_allocator import native
 from dna_common.errors import DnaError
+from dna_common.progress import columns
 from dna_phasegen.table import Table, read_table, to_bytes
-from dna_scripts.report import columns
 
 _NUMBER = r"\d{1,20}(?:\.\d*)?(?:[eE]\+?\d{1,2})?"
 LEGEND = (
@@ -89,6 +89,8 @@ def _steps(grants: Sequence[native.Grant]) -> list[str]:
 def _remarks(allocation: Allocation) -> list[str]:
     busy = [(number, core.job) for number, core in enumerate(allocation.cores) if core]
     unset = [number for number, job in busy if job.slack_ns == native.NO_DEADLINE]
+    if allocation.policy == "even":
+        return ["  The busy cores share the rest equally."]
     if native.is_planned(allocation.policy):
         return [
             "  The rest goes where utilisation falls most. Slacks are taken as periods.",

@@ -1,132 +1,145 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Running a whole experiment on the emulator."""
+"""Running whatever a results folder still lacks, on any target."""
 
-import contextlib
+import functools
 import hashlib
+import itertools
+import platform
 from collections.abc import Callable
+from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
-from dna_allocator import native
-from dna_common.errors import DnaError
-from dna_common.progress import rough_time, say
+from joblib import cpu_count
+
+from dna_common import parallel
+from dna_common.files import exclusively, write_whole
+from dna_common.progress import Progress, rough_time, say
 from dna_emulator.build import Build
-from dna_phasegen.table import Table, read_table, to_bytes
-from dna_scripts import results
-from dna_scripts.driver import GUEST, Driver
-from dna_scripts.experiment import Experiment, read_experiment
+from dna_phasegen.table import Table
+from dna_scripts import results, simulated
+from dna_scripts.experiment import read_experiment
+from dna_scripts.on_xen import ExperimentJob, Order, program_of
+from dna_scripts.plan import Plan, read_tables
 from dna_scripts.results import MANIFEST, Results, Run
-from dna_scripts.tasksets import Task, draw_taskset
-from dna_targets import emulated
-from dna_targets.xen import Xen
-from dna_workloads import catalogue
-from dna_workloads.program import Program
+from dna_targets.spread import Batch, spread
+from dna_targets.where import EMULATOR, SIM, Where
+from dna_targets.work import Work
+from dna_targets.xen import Record
+from dna_workloads.program import guest_archive
 
-HOST_S_PER_BUSY_S = 9
+EMULATOR_S_A_BUSY_S = 9
 SET_UP_S = 10
-MAX_TASKS = 63
+SIM_LOGGED_NS = (0, 10**10)
 
 
-def _read_tables(experiment: Experiment, home: Path) -> dict[str, Table]:
-    tables: dict[str, Table] = {}
-    limits = native.Limits(min_ways=experiment.min_ways, min_bandwidth=experiment.min_bandwidth)
-    native.check_limits(limits, experiment.cores)
-    for path in (home / name for name in experiment.tables):
-        table = read_table(path)
-        if table.name in tables:
-            raise DnaError(f"{path}: another table in the experiment is named {table.name} too")
-        if (limits.ways, limits.bandwidth) not in table.cells:
-            raise DnaError(
-                f"{path} has {table.grid[0]} ways x {table.grid[1]} bandwidth partitions, "
-                f"which does not cover the emulator's {limits.ways} x {limits.bandwidth}"
-            )
-        if not table.platform.cpu:
-            say(f"warning: {path} does not say where it was measured")
-        least = (limits.min_ways, limits.min_bandwidth)
-        if copied := sum(
-            not cell.measured and w >= least[0] and b >= least[1]
-            for (w, b), cell in table.cells.items()
-        ):
-            say(f"warning: {path} has {copied} unmeasured configurations above the minimums")
-        tables[table.name] = table
-    if unknown := experiment.programs.keys() - tables.keys():
-        raise DnaError(f"[programs] names {min(unknown)}, but the tables are {', '.join(tables)}")
-    return tables
+class _Folder:
+    """A results folder, and what this batch would put in it."""
+
+    def __init__(self, path: Path, plan: Plan, where: Where, timeline: bool) -> None:
+        self.path, self.plan, self.where, self.timeline = path, plan, where, timeline
+        self.about: dict[str, Any] = {
+            "experiment": plan.experiment.model_dump(),
+            "tables": {name: hashlib.sha256(data).hexdigest() for name, data in plan.files.items()},
+            "target": where.kind,
+            "timeline": timeline,
+        }
+        MANIFEST.check(path, self.about)
+        self.runs = results.runs_of(self.about | {"utilizations": plan.utilizations})
+
+    def lacking(self) -> list[Run]:
+        todo = [run for run in self.runs if not run.path(self.path).exists()]
+        if len(todo) < len(self.runs):
+            say(f"{len(self.runs) - len(todo)} of {len(self.runs)} runs are already in {self.path}")
+        return todo
+
+    def is_logged(self, run: Run) -> bool:
+        return self.timeline and run[1:] == self.runs[0][1:]
+
+    def accept(self, identity: Record) -> None:
+        MANIFEST.check(self.path, self.about | identity)
+
+    def begin(self, identity: Record) -> None:
+        versions = {name: version(name) for name in ("xen-dna", "numpy", "scikit-learn")}
+        MANIFEST.write(
+            self.path,
+            self.about | identity,
+            utilizations=self.plan.utilizations,
+            versions=versions | {"python": platform.python_version()},
+            hosts=[target for target in self.where.targets if target != self.where.kind],
+        )
+        for name, data in self.plan.files.items():
+            write_whole(results.table_path(self.path, name), data)
 
 
-def _program(table: Table, experiment: Experiment, home: Path, build: Build) -> Program:
-    if table.name in experiment.programs:
-        with contextlib.chdir(home):
-            return catalogue.resolve(
-                experiment.programs[table.name], build.programs, name=table.name
-            )
-    program = catalogue.from_recipe(table.name, table.notes.get("program") or {}, build.programs)
-    if program.digest() != table.notes.get("digest"):
-        say(f"warning: {table.name}'s binary, libraries or input differ from those profiled")
-    return program
+def _simulate(folder: _Folder) -> None:
+    plan, where, identity = folder.plan, folder.where, simulated.identity(folder.plan)
+    folder.accept(identity)
+    if not (todo := folder.lacking()):
+        return
+    estimate = simulated.estimate_s(plan, todo) / (where.workers or cpu_count())
+    on = f"the cluster at {where.dask}" if where.dask else f"about {rough_time(max(estimate, 1))}"
+    say(f"{len(todo)} runs on the simulator: {on}")
+
+    sets = [list(runs) for _, runs in itertools.groupby(todo, lambda run: run[1:])]
+    # Sets from every utilisation in turn, so that the estimate and a partial report are sound.
+    sets.sort(key=lambda runs: runs[0].taskset)
+    calls = (
+        (plan, runs, SIM_LOGGED_NS if folder.is_logged(runs[0]) else None, identity["build"])
+        for runs in sets
+    )
+    progress = Progress("Runs finished", len(todo))
+    finished = parallel.unordered(simulated.run_taskset, calls, where.workers, where.dask, True)
+    for number, (run, outcome) in enumerate(itertools.chain.from_iterable(finished)):
+        if not number:
+            folder.begin(identity)
+        results.write_outcome(folder.path, run, outcome)
+        progress.advance()
 
 
-def _draw(experiment: Experiment, tables: dict[str, Table], run: Run) -> list[Task]:
-    whole = native.Limits()
-    reference = {n: t.cells[whole.ways, whole.bandwidth].worst_ns for n, t in tables.items()}
-    tasks = draw_taskset(reference, run.utilization, experiment.cores, experiment.seed, run.taskset)
-    if len(tasks) > MAX_TASKS:
-        raise DnaError(f"utilisation {run.utilization} needs more than {MAX_TASKS} tasks")
-    return tasks
+def _run_on_xen(folder: _Folder, tables: dict[str, Table], home: Path, build: Build) -> None:
+    plan, where = folder.plan, folder.where
+    programs = [program_of(table, plan.experiment, home, build) for table in tables.values()]
+    folder.about["programs"] = {program.name: program.digest() for program in programs}
+    is_local = where.kind == EMULATOR and not where.dask
+    folder.accept({"build": build.digest()} if is_local else {})
+    if not (todo := folder.lacking()):
+        return
+
+    taskset = functools.cache(plan.taskset)
+    orders = [Order(run, taskset(*run[1:]), folder.is_logged(run)) for run in todo]
+    slowdown = (
+        run.utilization * EMULATOR_S_A_BUSY_S if where.kind == EMULATOR else 1 for run in todo
+    )
+    batch = Batch(
+        title="Runs finished",
+        folder=folder.path,
+        job=ExperimentJob(plan, guest_archive(programs), max(len(each.tasks) for each in orders)),
+        work=Work(orders),
+        work_s=sum(slowdown) * plan.experiment.duration_s + len(todo) * SET_UP_S,
+        accept=folder.accept,
+        begin=folder.begin,
+        store=lambda order, outcome: results.write_outcome(folder.path, order.run, outcome),
+    )
+    spread(batch, where, build)
 
 
 def run_experiment(
-    path: Path,
-    folder: Path,
-    find_build: Callable[[], Build],
-    timeline: bool = False,
-    workers: int | None = None,
+    path: Path, output: Path, where: Where, find_build: Callable[[], Build], timeline: bool = False
 ) -> Results:
-    """Do the runs that the folder still lacks. With `timeline`, log the first set's decisions."""
+    """With `timeline`, the first task set's decisions are logged too."""
     experiment = read_experiment(path)
-    tables = _read_tables(experiment, path.parent)
-    about = {
-        "experiment": experiment.model_dump(),
-        "tables": {name: hashlib.sha256(to_bytes(t)).hexdigest() for name, t in tables.items()},
-        "target": emulated.TARGET,
-        "timeline": timeline,
-    }
-    MANIFEST.check(folder, about)  # Before a build that may take long, and again after it.
-    build = find_build()
-    programs = [_program(table, experiment, path.parent, build) for table in tables.values()]
-    about |= {"build": build.digest(), "programs": {p.name: p.digest() for p in programs}}
-    MANIFEST.check(folder, about)
-    runs = results.runs_of(experiment.model_dump())
-    todo = {run: _draw(experiment, tables, run) for run in runs if not run.path(folder).exists()}
-    if len(todo) < len(runs):
-        say(f"{len(runs) - len(todo)} of {len(runs)} runs are already in {folder}")
+    tables = read_tables(experiment, path.parent)
+    plan = Plan.of(experiment, tables)
+    if where.kind == SIM:
+        simulated.check(plan)
+    folder = _Folder(output, plan, where, timeline)
 
-    def prepare(xen: Xen) -> Callable[[Run], None]:
-        MANIFEST.check(folder, about | {"platform": xen.platform()})
-        for table in tables.values():
-            xen.load_table(to_bytes(table), *(["--force"] if experiment.force else []))
-        xen.xl("dna-policy", "-w", experiment.min_ways, "-b", experiment.min_bandwidth)
-        xen.start_guest(GUEST, max(map(len, todo.values())) + 1, programs)
-        MANIFEST.write(folder, about | {"platform": xen.platform()})
-        driver = Driver(xen)
-
-        def do(run: Run) -> None:
-            driver.bind(todo[run])
-            decisions = timeline and run[1:] == runs[0][1:]
-            outcome = driver.run(run.policy, experiment.duration_s, decisions)
-            results.write_outcome(folder, run, outcome)
-
-        return do
-
-    if todo:
-        folder.mkdir(parents=True, exist_ok=True)
-        busy_s = sum(run.utilization for run in todo) * experiment.duration_s
-        work_s = busy_s * HOST_S_PER_BUSY_S + len(todo) * SET_UP_S
-        machines = min(workers or emulated.default_workers(work_s), len(todo))
-        estimate = rough_time(emulated.BOOT_S + work_s / machines)
-        say(f"{len(todo)} runs on the emulator: about {estimate}")
-        work = emulated.Work(list(todo))
-        emulated.spread(build, experiment.cores, machines, prepare, work, "Runs finished")
-
-    found = results.read_results(folder)
-    results.write_csv_files(folder, found)
+    with exclusively(output):
+        if where.kind == SIM:
+            _simulate(folder)
+        else:
+            _run_on_xen(folder, tables, path.parent, find_build())
+        found = results.read_results(output)
+        results.write_csv_files(output, found)
     return found

@@ -3,6 +3,7 @@
 
 import math
 import re
+import signal
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,19 @@ import click
 
 from dna_allocator import native
 from dna_common.errors import DnaError
-from dna_common.progress import say
-from dna_scripts import table_commands
-from dna_scripts.options import FILE, FOLDER, GRID_SIZE, SOURCE, on_target, to_folder, with_workers
+from dna_common.progress import columns, say
+from dna_scripts import batch_commands, table_commands
+from dna_scripts.options import FILE, GRID_SIZE, SOURCE, on_target, to_folder
+from dna_targets.where import EMULATOR, Where
+from dna_targets.xen import DEFAULT_UNIT_MBPS
 
 
 class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        # A host must be put back after a kill or a hang-up too, as it is after Ctrl-C.
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, signal.default_int_handler)
         try:
             return super().invoke(ctx)
         except DnaError as error:
@@ -33,8 +40,8 @@ def parse_range(_ctx: click.Context, _option: click.Parameter, text: str) -> lis
     for part in text.split(","):
         found = re.fullmatch(r"\s*(\d{1,2})(?:-(\d{1,2}))?\s*", part)
         low, high = (int(found[1]), int(found[2] or found[1])) if found else (0, 0)
-        if not 1 <= low <= high <= 20:
-            raise click.BadParameter(f"{part!r} is not a number or rising range within 1-20")
+        if not 1 <= low <= high <= native.MAX_WAYS:
+            raise click.BadParameter(f"{part!r} is not a number or rising range within 1-32")
         values.update(range(low, high + 1))
     return sorted(values)
 
@@ -49,7 +56,7 @@ def main() -> None:
 
 @main.command()
 @click.argument("program")
-@on_target
+@on_target(EMULATOR)
 @click.option("--ways", default="1-20", callback=parse_range, help="Such as 1-20 or 3,5,10-12.")
 @click.option("--bandwidth", default="1-20", callback=parse_range, help="Partitions, likewise.")
 @click.option(
@@ -67,10 +74,16 @@ def main() -> None:
     type=click.FloatRange(0.1, 100),
     help="Seconds of the target's time for a first, unrestricted run.",
 )
-@with_workers
+@click.option(
+    "--unit",
+    default=DEFAULT_UNIT_MBPS,
+    type=click.IntRange(3, 10_000),
+    help="MB/s in a bandwidth partition, as dna bandwidth suggests.",
+)
 @to_folder
 def profile(
     program: str,
+    where: Where,
     ways: list[int],
     bandwidth: list[int],
     adaptive: bool,
@@ -79,7 +92,7 @@ def profile(
     files: tuple[Path, ...],
     name: str | None,
     timeout: float,
-    workers: int | None,
+    unit: int,
     output: Path,
 ) -> None:
     """Measure PROGRAM from a cold cache at each configuration.
@@ -96,14 +109,18 @@ def profile(
         raise click.UsageError("--interval and --timeout must be numbers")
     build = find_build()
     chosen = resolve(program, build.programs, files, name)
-    sweep = Sweep(chosen, ways, bandwidth, runs, round(interval * 1000), timeout, adaptive)
-    run_sweep(sweep, output, build, workers)
+    sweep = Sweep(chosen, ways, bandwidth, runs, round(interval * 1000), timeout, adaptive, unit)
+    run_sweep(sweep, output, build, where)
     say(f"The profile is complete. Next: dna phases {output} -o {chosen.name}.dna")
 
 
 main.add_command(table_commands.phases)
 main.add_command(table_commands.import_)
 main.add_command(table_commands.show)
+main.add_command(batch_commands.example)
+main.add_command(batch_commands.run)
+main.add_command(batch_commands.report_)
+main.add_command(batch_commands.timeline)
 
 
 @main.command()
@@ -142,29 +159,25 @@ def allocate(
 
 
 @main.command()
-@click.argument("experiment", metavar="EXPERIMENT.toml", type=FILE)
-@on_target
-@click.option("--timeline", is_flag=True, help="Log and draw the first task set's decisions.")
-@with_workers
-@to_folder
-def run(experiment: Path, timeline: bool, workers: int | None, output: Path) -> None:
-    """Run an experiment's task sets under each policy, and write jobs.csv."""
+@on_target(EMULATOR)
+@click.option("--cores", default=4, type=click.IntRange(1, 9), help="That will run tasks.")
+@click.option("--partitions", default=20, type=GRID_SIZE, help="To divide it into.")
+def bandwidth(where: Where, cores: int, partitions: int) -> None:
+    """Measure the memory bandwidth that a target can guarantee, to choose a partition's size."""
     from dna_emulator.build import find_build
-    from dna_scripts.batch import run_experiment
-    from dna_scripts.report import report
+    from dna_profiler.bandwidth import measure_bandwidth
 
-    click.echo(report(output, run_experiment(experiment, output, find_build, timeline, workers)))
-    click.echo(f"Every job: {output / 'jobs.csv'}")
-
-
-@main.command("report")
-@click.argument("folder", metavar="DIR", type=FOLDER)
-def report_(folder: Path) -> None:
-    """Print the misses and latencies of the runs that have finished."""
-    from dna_scripts.report import report
-    from dna_scripts.results import read_results
-
-    click.echo(report(folder, read_results(folder)))
+    if len(where.targets) > 1:
+        raise click.UsageError("measure one host at a time")
+    platform, found = measure_bandwidth(cores, find_build(), where)
+    least = min(mbps for trial, mbps in found.items() if trial.cores == cores)
+    click.echo(f"Target: {where.targets[0]} ({platform['cpu']})")
+    rows = [[*trial, f"{mbps:.0f}"] for trial, mbps in found.items()]
+    click.echo(columns([["program", "cores", "MB/s in all"], *rows]))
+    click.echo(
+        f"Guaranteed: {least:.0f} MB/s. For {partitions} partitions, "
+        f"give dna profile and xl dna-policy --unit {int(least / partitions)} or less"
+    )
 
 
 @main.command()

@@ -4,11 +4,10 @@
 from collections.abc import Sequence
 
 from dna_common.errors import DnaError
-from dna_scripts.results import Outcome
+from dna_scripts.results import Outcome, outcome_from_records
 from dna_scripts.tasksets import Task
-from dna_targets.xen import Record, Xen
+from dna_targets.xen import GUEST, Record, Xen
 
-GUEST = "tasks"
 DRAIN_EVERY_MS = 500
 STALL_MS = 30_000
 INSTANTS = {"release_ns", "deadline_ns", "start_ns", "finish_ns", "time_ns", "seen_ns"}
@@ -21,21 +20,29 @@ class Driver:
         self.xen = xen
         self._tasks: Sequence[Task] = ()
 
+    def _bind(self, vcpu: int, task: Task) -> None:
+        options = ["-t", task.program, "-p", task.period_us, "-c", task.core + 1]
+        for option, us in (("-d", task.deadline_us), ("-o", task.start_us), ("-u", task.stop_us)):
+            options += [option, us] if us else []
+        self.xen.xl("dna-bind", *options, GUEST, vcpu)
+
     def bind(self, tasks: Sequence[Task]) -> None:
         if tasks == self._tasks:
             return
-        self.xen.xl("dna-policy", "none")
+        self.xen.set_policy("none")
         self.xen.xl("dna-unbind", GUEST, "all")
-        for vcpu, task in enumerate(tasks, 1):
-            options = ("-t", task.program, "-p", task.period_us, "-c", task.core + 1)
-            self.xen.xl("dna-bind", *options, GUEST, vcpu)
         self._tasks = tasks
         # A vCPU's first job does extra work, which would count against the first policy.
+        for vcpu, task in enumerate(tasks, 1):
+            self._bind(vcpu, task._replace(start_us=0))
         self._release("--jobs=1", decisions=False)
+        for vcpu, task in enumerate(tasks, 1):
+            if task.start_us:
+                self._bind(vcpu, task)
 
     def _release(self, limit: str, decisions: bool) -> dict[str, list[Record]]:
         logs: dict[str, list[Record]] = {"jobs": [], "decisions": []}
-        patience = STALL_MS + max(task.period_us for task in self._tasks) // 1000
+        patience = STALL_MS + max(task.period_us + task.start_us for task in self._tasks) // 1000
         quiet_ms = 0
 
         def drain() -> None:
@@ -55,28 +62,28 @@ class Driver:
         drain()
         return logs
 
-    def _translate(self, record: Record, start_ns: int) -> None:
+    @staticmethod
+    def _translate(record: Record, start_ns: int) -> None:
         """From Xen's numbering and clock to the experiment's."""
-        idle, task = record.pop("domid") is None, record.pop("vcpu") - 1
+        idle, record["task"] = record.pop("domid") is None, record.pop("vcpu") - 1
         record["core"] = record.pop("cpu") - 1
         for key in record.keys() & INSTANTS:
             record[key] -= start_ns
         if idle:
             record.update(task=None, job=None, instructions=None, deadline_ns=None, seen_ns=None)
-        else:
-            record.update(task=task, program=self._tasks[task].program)
 
     def run(self, policy: str, duration_s: float, decisions: bool) -> Outcome:
-        """Times in the outcome count from the first release."""
-        self.xen.xl("dna-policy", policy)
+        """Times in the outcome count from the common start."""
+        self.xen.set_policy(policy)
         logs = self._release(f"--duration={duration_s:.9f}s", decisions)
         stats, cores = self.xen.query("stats"), self.xen.query("show")
 
-        start = min(job["release_ns"] for job in logs["jobs"])
+        first = min(job["release_ns"] for job in logs["jobs"])
+        start = first - 1000 * min(task.start_us for task in self._tasks)
         end = max(job["finish_ns"] for job in logs["jobs"])
         logs["decisions"] = [d for d in logs["decisions"] if start <= d["time_ns"] <= end]
         for record in (*logs["jobs"], *logs["decisions"]):
             self._translate(record, start)
         logs["jobs"].sort(key=lambda job: (job["task"], job["job"]))
         tasks = [task._asdict() for task in self._tasks]
-        return {"tasks": tasks, "stats": stats, "cores": cores, **logs}
+        return outcome_from_records({"tasks": tasks, "stats": stats, "cores": cores, **logs})

@@ -3,8 +3,9 @@
 
 import difflib
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -12,35 +13,96 @@ from dna_allocator import native
 from dna_common.errors import DnaError
 from dna_common.files import read_text
 
-Policy = Annotated[str, BeforeValidator(lambda name: name.lower() if type(name) is str else name)]
+AnyCase = BeforeValidator(lambda name: name.lower() if type(name) is str else name)
+STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, frozen=True)
+MAX_RUNS = 10**6
+
+
+class GivenTask(BaseModel):
+    model_config = STRICT
+
+    table: str
+    period_ms: float | None = Field(None, ge=0.1, le=1e9)
+    utilization: float | None = Field(None, ge=1e-6, le=16)
+    deadline_ms: float | None = Field(None, ge=0.001, le=1e9)
+    core: int | None = Field(None, ge=0)
+    start_s: float = Field(0, ge=0, le=1e6)
+    stop_s: float | None = Field(None, gt=0, le=1e6)
 
 
 class Experiment(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, frozen=True)
+    """docs/experiments.md explains each key."""
+
+    model_config = STRICT
 
     tables: list[str] = Field(min_length=1, max_length=64)
-    policies: list[Policy] = Field(min_length=1)
+    policies: list[Annotated[str, AnyCase]] = Field(min_length=1)
     cores: int = Field(4, ge=1, le=15)
-    utilizations: list[Annotated[float, Field(ge=0.1, le=16)]] = Field(min_length=1)
+    utilizations: list[Annotated[float, Field(ge=0.1, le=16)]] = []
+    tasks: list[GivenTask] = Field([], max_length=256)
     tasksets: int = Field(1, ge=1, le=10_000)
     duration_s: float = Field(ge=0.001, le=1e6)
     seed: int = 1
+    distribution: Annotated[Literal["uniform", "bimodal"], AnyCase] = "uniform"
+    placement: Annotated[Literal["worst-fit", "vc2m"], AnyCase] = "worst-fit"
+    ways: int | None = Field(None, ge=2, le=native.MAX_WAYS)
+    bandwidth: int | None = Field(None, ge=1, le=native.MAX_BANDWIDTH)
     min_ways: int = Field(3, ge=2, le=native.MAX_WAYS)
     min_bandwidth: int = Field(1, ge=1, le=native.MAX_BANDWIDTH)
+    refill: float = Field(1, ge=0, le=100)
+    way_kib: int = Field(2048, ge=1, le=1 << 20)
+    unit_mbps: int | None = Field(None, ge=3, le=10_000)
     force: bool = False
-    """Accept tables from another platform."""
-    programs: dict[str, str] = Field(default_factory=dict)
-    """The command for a table's name, where the table does not record one."""
+    programs: dict[str, str] = {}
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    close = difflib.get_close_matches(word.lower(), list(choices), 1)
+    return f" (did you mean {close[0]}?)" if close else ""
 
 
 def _explain(problem: Any) -> str:
-    key = str(problem["loc"][0])
+    place = problem["loc"]
+    in_task = place[0] == "tasks" and len(place) > 2
+    key, prefix = (place[2], f"task {place[1]}: ") if in_task else (place[0], "")
     if problem["type"] == "extra_forbidden":
-        close = difflib.get_close_matches(key.lower(), Experiment.model_fields, 1)
-        return f"unknown key {key}" + (f" (did you mean {close[0]}?)" if close else "")
+        if in_task and key in Experiment.model_fields:
+            return f"{key} must come before the first [[tasks]]"
+        known = (GivenTask if in_task else Experiment).model_fields
+        return f"{prefix}unknown key {key}{suggestion(key, known)}"
     if problem["type"] == "missing":
-        return f"{key} is missing"
-    return f"{key}: {problem['msg'].lower()}, not {problem['input']!r:.60}"
+        return f"{prefix}{key} is missing"
+    return f"{prefix}{key}: {problem['msg'].lower()}, not {problem['input']!r:.60}"
+
+
+def _check_task(task: GivenTask, experiment: Experiment) -> str | None:
+    if (task.period_ms is None) == (task.utilization is None):
+        return "give either period_ms or utilization"
+    if task.core is not None and task.core >= experiment.cores:
+        return f"the cores are 0 to {experiment.cores - 1}"
+    if task.core is not None and experiment.placement == "vc2m":
+        return "placement vc2m chooses every task's core"
+    if min(task.stop_s or 1e9, experiment.duration_s) - task.start_s < 1e-6:
+        return "start_s must be before stop_s and duration_s"
+    return None
+
+
+def _check(experiment: Experiment) -> str | None:
+    known = ["none", *native.policies()]
+    if unknown := [policy for policy in experiment.policies if policy not in known]:
+        hint = suggestion(unknown[0], known)
+        return f"there is no policy {unknown[0]!r}{hint}: use {', '.join(known)}"
+    for key in ("policies", "utilizations"):
+        if len(set(values := getattr(experiment, key))) < len(values):
+            return f"{key} lists the same value twice"
+    if bool(experiment.utilizations) == bool(experiment.tasks):
+        return "give either utilizations, to draw task sets, or [[tasks]]"
+    if len(experiment.utilizations) * experiment.tasksets * len(experiment.policies) > MAX_RUNS:
+        return "it has more than the limit of 10^6 runs"
+    for number, task in enumerate(experiment.tasks):
+        if problem := _check_task(task, experiment):
+            return f"task {number}: {problem}"
+    return None
 
 
 def read_experiment(path: Path) -> Experiment:
@@ -50,11 +112,6 @@ def read_experiment(path: Path) -> Experiment:
         raise DnaError(f"{path} is not valid TOML: {error}") from error
     except ValidationError as error:
         raise DnaError(f"{path}: {'; '.join(map(_explain, error.errors()))}") from error
-
-    known = ["none", *native.policies()]
-    if unknown := [policy for policy in experiment.policies if policy not in known]:
-        raise DnaError(f"{path}: there is no policy {unknown[0]!r}: use {', '.join(known)}")
-    for key in ("policies", "utilizations"):
-        if len(set(values := getattr(experiment, key))) < len(values):
-            raise DnaError(f"{path}: {key} lists the same value twice")
+    if problem := _check(experiment):
+        raise DnaError(f"{path}: {problem}")
     return experiment

@@ -1,11 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Arguments and options that several commands take."""
 
+import functools
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
 from dna_allocator import native
+from dna_targets.where import EMULATOR, SIM, Where
 
 SOURCE = click.Path(exists=True, path_type=Path)
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -26,13 +30,46 @@ to_table = click.option(
     type=click.Path(dir_okay=False, path_type=Path),
     help="The table to write.",
 )
-on_target = click.option(
-    "--target",
-    type=click.Choice(["emulator"]),
-    default="emulator",
-    expose_value=False,
-    help="Where to run.",
-)
 with_workers = click.option(
     "--workers", type=click.IntRange(1, 256), help="How many of this machine's cores to use."
 )
+with_dask = click.option("--dask", metavar="ADDRESS", help="Spread the work over a Dask cluster.")
+
+
+def on_target(default: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives the command a Where. Only one whose default is the simulator can run on it."""
+    choices = f"{'sim, ' * (default == SIM)}{EMULATOR} or ssh://HOST"
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @click.option(
+            "--target",
+            "targets",
+            multiple=True,
+            default=[default],
+            metavar="TARGET",
+            help=f"{choices}. Repeat it for several hosts.",
+        )
+        @with_workers
+        @with_dask
+        @click.option(
+            "--patience",
+            default=600,
+            type=click.IntRange(0, 10**6),
+            help="Seconds to wait for a host that was lost.",
+        )
+        @functools.wraps(command)
+        def with_where(
+            targets: tuple[str, ...],
+            workers: int | None,
+            dask: str | None,
+            patience: int,
+            **rest: Any,
+        ) -> None:
+            where = Where(targets, workers, dask, patience)
+            if where.kind == SIM and default != SIM:
+                raise click.UsageError(f"the simulator runs tables, not programs: use {choices}")
+            command(where=where, **rest)
+
+        return with_where
+
+    return decorate

@@ -11,6 +11,7 @@ from dna_emulator.machine import Machine
 from dna_phasegen.table import read_table
 from dna_targets.xen import Xen
 from dna_workloads import catalogue
+from dna_workloads.program import guest_archive
 
 CORES = 4
 WELCOME = """
@@ -40,7 +41,7 @@ def open_shell(build: Build, files: Sequence[Path], vcpus: int) -> None:
     with Machine(build, files=copies, interactive=True) as machine:
         xen = Xen(machine)
         xen.create_pool(CORES)
-        xen.start_guest("guest", vcpus, programs.values())
+        xen.start_guest("guest", vcpus, guest_archive(programs.values()))
         welcome = WELCOME.format(last=vcpus - 1, programs=", ".join(programs))
         script = 'exec <>/dev/hvc0 >&0 2>&0; echo "$0"; cd; PS1="dom0# " exec sh'
         machine.run(["setsid", "sh", "-c", script, welcome], timeout=math.inf)

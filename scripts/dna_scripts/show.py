@@ -4,9 +4,9 @@
 import shlex
 
 from dna_common.files import csv_text
+from dna_common.progress import columns
 from dna_phasegen.importing import CSV_COLUMNS
 from dna_phasegen.table import Cell, Table, origin, printable, spans
-from dna_scripts.report import columns
 
 
 def phases_csv(table: Table) -> str:

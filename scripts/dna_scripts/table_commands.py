@@ -12,7 +12,7 @@ from dna_common.errors import DnaError
 from dna_common.progress import say
 from dna_phasegen.phases import DEFAULT_MERGE
 from dna_profiler.windows import Config, config_text
-from dna_scripts.options import FILE, SOURCE, to_table, with_workers
+from dna_scripts.options import FILE, SOURCE, to_table, with_dask, with_workers
 from dna_scripts.show import cells_csv, describe, phases_csv, wcet_csv
 
 
@@ -79,6 +79,7 @@ def _write(table: dna_phasegen.Table, origin: str | None, output: Path) -> None:
 @with_name
 @with_origin
 @with_workers
+@with_dask
 @with_verbose
 @to_table
 def phases(
@@ -93,6 +94,7 @@ def phases(
     name: str | None,
     origin: str | None,
     workers: int | None,
+    dask: str | None,
     verbose: bool,
     output: Path,
 ) -> None:
@@ -114,7 +116,7 @@ def phases(
     measurements = dna_phasegen.read_measurements(source, partial)
     measurements = replace(measurements, name=name or measurements.name)
     table = dna_phasegen.make_table(
-        measurements, options, grid=grid, workers=workers, report=_note, verbose=verbose
+        measurements, options, grid=grid, workers=workers, dask=dask, report=_note, verbose=verbose
     )
     _write(table, origin, output)
 

@@ -1,45 +1,94 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Random task sets, as in section VIII-A of the paper."""
+"""Task sets: drawn as in section VIII-A of the paper, or as written in the experiment."""
 
 import random
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-LIGHTEST, HEAVIEST = 0.1, 0.4
+from dna_common.errors import DnaError
+from dna_scripts.experiment import GivenTask, suggestion
+
+LIGHT, HEAVY = (0.1, 0.4), (0.5, 0.9)
+HEAVY_SHARE = {"uniform": 0, "bimodal": 1 / 3}
+UNPLACED = -1
+PERIODS_US = range(100, 10**12 + 1)
 
 
 class Task(NamedTuple):
     program: str
     utilization: float
     period_us: int
-    core: int
+    core: int = UNPLACED
+    deadline_us: int = 0
+    """Zero for the period."""
+    start_us: int = 0
+    stop_us: int = 0
+    """When its releases end. Zero for with the others'."""
 
 
-def _utilizations(total: float, draw: random.Random) -> list[float]:
-    """Draw until the rest fits one task, and start again if that would be too light."""
+def _utilizations(total: float, heavy_share: float, draw: random.Random) -> list[float]:
+    """Draw until the rest fits one task of the kind drawn, and start again if it is too light."""
     while True:
         drawn: list[float] = []
-        while total - sum(drawn) > HEAVIEST:
-            drawn.append(LIGHTEST + draw.random() * (HEAVIEST - LIGHTEST))
-        if total - sum(drawn) >= LIGHTEST:
-            return [*drawn, total - sum(drawn)]
+        while True:
+            low, high = HEAVY if heavy_share and draw.random() < heavy_share else LIGHT
+            if (rest := total - sum(drawn)) <= high:
+                break
+            drawn.append(low + draw.random() * (high - low))
+        if rest >= low:
+            return [*drawn, rest]
+
+
+def _checked(task: Task, number: int) -> Task:
+    if task.period_us not in PERIODS_US:
+        raise DnaError(
+            f"task {number} ({task.program}) would have a period of {task.period_us} us, "
+            "outside 100 us to 10^6 s"
+        )
+    if task.deadline_us > task.period_us:
+        raise DnaError(f"task {number}: the deadline is after the period of {task.period_us} us")
+    return task
 
 
 def draw_taskset(
-    reference_ns: Mapping[str, int], utilization: float, cores: int, seed: int, number: int
+    reference_ns: Mapping[str, int],
+    utilization: float,
+    seed: int,
+    number: int,
+    distribution: str = "uniform",
 ) -> list[Task]:
-    """A set that depends on nothing else, placed by worst fit in falling utilisation.
+    """A set that depends on nothing else, heaviest task first.
 
     `reference_ns` is each program's worst time with the whole cache and all the bandwidth.
     """
     # Only random() is promised to give the same numbers in every version of Python.
     draw = random.Random(f"{seed} {utilization:.6f} {number}")
-    programs = sorted(reference_ns)
-    load = [0.0] * cores
-    tasks = []
-    for share in sorted(_utilizations(utilization, draw), reverse=True):
+    programs, tasks = sorted(reference_ns), list[Task]()
+    for share in sorted(_utilizations(utilization, HEAVY_SHARE[distribution], draw), reverse=True):
         program = programs[int(draw.random() * len(programs))]
-        core = load.index(min(load))
-        load[core] += share
-        tasks.append(Task(program, share, round(reference_ns[program] / share / 1000), core))
+        period_us = round(reference_ns[program] / share / 1000)
+        tasks.append(_checked(Task(program, share, period_us), len(tasks)))
+    return tasks
+
+
+def given_taskset(reference_ns: Mapping[str, int], given: Sequence[GivenTask]) -> list[Task]:
+    tasks = []
+    for number, task in enumerate(given):
+        if task.table not in reference_ns:
+            raise DnaError(
+                f"task {number}: no table is named {task.table!r}"
+                f"{suggestion(task.table, reference_ns)}. They are {', '.join(reference_ns)}"
+            )
+        reference_ms = reference_ns[task.table] / 1e6
+        period_ms = task.period_ms or reference_ms / (task.utilization or 1)
+        made = Task(
+            program=task.table,
+            utilization=reference_ms / period_ms,
+            period_us=round(period_ms * 1e3),
+            core=UNPLACED if task.core is None else task.core,
+            deadline_us=round((task.deadline_ms or 0) * 1e3),
+            start_us=round(task.start_s * 1e6),
+            stop_us=round((task.stop_s or 0) * 1e6),
+        )
+        tasks.append(_checked(made, number))
     return tasks

@@ -8,9 +8,11 @@ from subprocess import CompletedProcess
 from typing import Any, Protocol
 
 from dna_common.errors import DnaError
-from dna_workloads.program import Program, guest_archive
 
 POOL = "dna"
+GUEST = "dna-batch"
+GUEST_MIB = 512
+DEFAULT_UNIT_MBPS = 70
 GUEST_FILES = "/usr/share/dna"
 GUEST_OPTIONS = (
     "console=hvc0 quiet mitigations=off cryptomgr.notests init_on_alloc=0 norandmaps nowatchdog"
@@ -27,6 +29,9 @@ class Host(Protocol):
 class Xen:
     def __init__(self, host: Host) -> None:
         self.host = host
+        self.folder = "/tmp"
+        """In dom0, for what we upload."""
+        self.guest_files = GUEST_FILES
 
     def run(self, *argv: object, stdin: bytes = b"") -> str:
         words = [str(word) for word in argv]
@@ -41,12 +46,19 @@ class Xen:
     def query(self, command: str, *argv: object) -> Any:
         return json.loads(self.xl(f"dna-{command}", "--json", *argv))
 
+    def info(self) -> dict[str, str]:
+        pairs = (line.partition(":")[::2] for line in self.xl("info").splitlines())
+        return {name.strip(): value.strip() for name, value in pairs}
+
+    def set_policy(self, *argv: object) -> None:
+        self.xl("dna-policy", "--cpupool", POOL, *argv)
+
     def upload(self, path: str, data: bytes) -> None:
         self.run("sh", "-c", 'cat >"$0"', path, stdin=data)
 
     def load_table(self, data: bytes, *options: str) -> None:
-        self.upload("/tmp/table.dna", data)
-        self.xl("dna-load", *options, "/tmp/table.dna")
+        self.upload(f"{self.folder}/table.dna", data)
+        self.xl("dna-load", *options, f"{self.folder}/table.dna")
 
     def create_pool(self, cores: int) -> None:
         """CPU 0 stays with dom0, and the next ones go to the tasks."""
@@ -54,36 +66,31 @@ class Xen:
         self.xl("cpupool-create", f'name="{POOL}"', 'sched="rtds"', f'cpus="1-{cores}"')
 
     def start_guest(
-        self,
-        name: str,
-        vcpus: int,
-        programs: Iterable[Program],
-        memory_mib: int = 512,
-        extra_archive: bytes = b"",
+        self, name: str, vcpus: int, archive: bytes, memory_mib: int = GUEST_MIB
     ) -> None:
-        """Boot a guest that serves jobs. With several vCPUs, vCPU 0 does its housekeeping."""
+        """Boot one that serves the programs in `archive`. Of several vCPUs, 0 does housekeeping."""
         options = GUEST_OPTIONS
         if vcpus > 1:
             # A timer tick would count as progress, and a throttled job would take more of them.
             options += f" isolcpus=1-{vcpus - 1} nohz_full=1-{vcpus - 1} irqaffinity=0"
-        ramdisk, config = f"/tmp/{name}.cpio", f"/tmp/{name}.cfg"
-        self.run(
-            *("sh", "-c", 'cat "$0" - >"$1"', f"{GUEST_FILES}/guest.cpio", ramdisk),
-            stdin=guest_archive(programs) + extra_archive,
-        )
+        ramdisk, config = f"{self.folder}/{name}.cpio", f"{self.folder}/{name}.cfg"
+        base = f"{self.guest_files}/guest.cpio"
+        self.run("sh", "-c", 'cat "$0" - >"$1"', base, ramdisk, stdin=archive)
         settings = {
             "name": name,
             "type": "pv",
             "pool": POOL,
             "vcpus": vcpus,
             "memory": memory_mib,
-            "kernel": f"{GUEST_FILES}/vmlinux",
+            "kernel": f"{self.guest_files}/vmlinux",
             "ramdisk": ramdisk,
             "cmdline": options,
         }
         self.upload(config, "".join(f"{k}={json.dumps(v)}\n" for k, v in settings.items()).encode())
-        self.run("rm", "-f", self._console_path(name))
         self.xl("create", "-q", "-e", config)
+        # A host need not log its guests' consoles. This reader ends with the guest.
+        reader = 'setsid xl console "$0" </dev/null >"$1" 2>&1 &'
+        self.run("sh", "-c", reader, name, self._console_path(name))
 
         for _ in range(600):
             console = self.guest_console(name)
@@ -94,9 +101,8 @@ class Xen:
             self.run("sleep", 0.2)
         raise DnaError(f"guest {name} did not start. Its console:\n{console}")
 
-    @staticmethod
-    def _console_path(name: str) -> str:
-        return f"/var/log/xen/console/guest-{name}.log"
+    def _console_path(self, name: str) -> str:
+        return f"{self.folder}/{name}.console"
 
     def guest_console(self, name: str) -> str:
         return self.host.run(["cat", self._console_path(name)]).stdout

@@ -15,6 +15,7 @@ MAX_PHASES: int = lib.DNA_MAX_PHASES
 MAX_FILE_SIZE: int = lib.DNA_MAX_FILE_SIZE
 MAX_INSTRUCTIONS: int = lib.DNA_MAX_INSTRUCTIONS
 MAX_RATE: int = lib.DNA_MAX_RATE
+SOURCE_DIGEST = f"{lib.SOURCE_DIGEST:012x}"
 NO_DEADLINE = 1 << 62
 
 
@@ -111,14 +112,14 @@ class Load(NamedTuple):
 
 
 def policies() -> list[str]:
-    """Those that work from tables."""
+    """Those that divide the machine by themselves."""
     found: list[Any] = []
     while lib.dna_policies[len(found)]:
         found.append(lib.dna_policies[len(found)])
-    return [ffi.string(policy.name).decode() for policy in found if policy.needs_tables]
+    return [ffi.string(each.name).decode() for each in found if each.plan or each.needs_jobs]
 
 
-def _policy(name: str) -> Any:
+def find_policy(name: str) -> Any:
     if name not in policies():
         raise DnaError(f"there is no policy {name!r}: use one of {', '.join(policies())}")
     return lib.dna_policy_find(name.encode())
@@ -126,11 +127,11 @@ def _policy(name: str) -> Any:
 
 def is_planned(policy: str) -> bool:
     """Does it fix its allocation beforehand, from the tasks' periods?"""
-    return bool(_policy(policy).plan)
+    return bool(find_policy(policy).plan)
 
 
 def uses_slack(policy: str) -> bool:
-    return bool(_policy(policy).needs_slack)
+    return bool(find_policy(policy).needs_slack)
 
 
 def check_limits(limits: Limits, cores: int) -> None:
@@ -141,7 +142,7 @@ def decide(
     policy: str, limits: Limits, jobs: Sequence[Job | None], tasks: Sequence[Load] = ()
 ) -> Decision:
     """One decision, with a job or None for each core. A planned policy needs the tasks."""
-    chosen = _policy(policy)
+    chosen = find_policy(policy)
     check_limits(limits, len(jobs))
     for table in [job.table for job in jobs if job] + [task.table for task in tasks]:
         table.require(limits.ways, limits.bandwidth)

@@ -8,7 +8,7 @@ import pytest
 from dna_emulator.build import find_build
 from dna_emulator.machine import Machine
 from dna_workloads import catalogue
-from dna_workloads.program import Program
+from dna_workloads.program import Program, guest_archive
 from system.rig import COMMANDS, GUEST, Rig
 
 os.environ["DNA_FLAVOUR"] = "debug"
@@ -38,7 +38,7 @@ def booted(build):
     with Machine(build) as machine:
         rig = Rig(machine)
         rig.create_pool(4)
-        rig.start_guest(GUEST, 13, programs)
+        rig.start_guest(GUEST, 13, guest_archive(programs))
         yield rig
 
 

@@ -14,6 +14,7 @@ COMMANDS = {
     "short": "controller 8 1 24000",
     "long": "controller 8 1 150000",
     "bench": "cache-bench 1024 100",
+    "bench-large": "cache-bench 2048 20",
     "bomb": "cache-bomb 10240 8",
 }
 DEFAULTS = "-w 3 -b 1 -B 20 -u 70 -t 1ms -x 0 -k 50us -K 10ms"

@@ -1,14 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The two ways to take our work without our build."""
 
-import json
 import shutil
 import subprocess
 import sys
 
 import pytest
 
-from helpers import ROOT, SHIPPED
+from helpers import ROOT
 
 
 def run(*argv, **options):
@@ -26,18 +25,25 @@ def commit_all(folder):
     return git
 
 
-def test_pip_install_from_git_needs_no_xen_build(tmp_path):
+def test_pip_install_from_git_or_a_wheel_needs_no_xen_build(tmp_path):
     skipped = shutil.ignore_patterns(".*", "build", "out", "*.so", "*.egg-info", "__pycache__")
     commit_all(shutil.copytree(ROOT, tmp_path / "repository", ignore=skipped))
     run(sys.executable, "-m", "venv", tmp_path / "venv")
-    run(tmp_path / "venv/bin/pip", "install", "--no-compile", f"git+file://{tmp_path}/repository")
+    pip, url = tmp_path / "venv/bin/pip", f"git+file://{tmp_path}/repository"
+    # Installing from a URL builds this same wheel, and then installs it.
+    run(pip, "wheel", "--no-deps", "-w", tmp_path, url)
     shutil.rmtree(tmp_path / "repository")
+    run(pip, "install", "--no-compile", *tmp_path.glob("*.whl"))
 
-    cores = [f"{SHIPPED}/{name}.dna@5000000" for name in ("controller", "xz")]
-    command = (tmp_path / "venv/bin/dna", "allocate", "--policy", "dna", "--json", *cores)
-    assert (
-        sum(core["ways"] for core in json.loads(run(*command, cwd=tmp_path, env={}))["cores"]) == 20
-    )
+    def dna(*words):
+        return run(tmp_path / "venv/bin/dna", *words, cwd=tmp_path, env={"HOME": str(tmp_path)})
+
+    dna("example", "paper")
+    dna("phases", ROOT / "tests/data/profile-version-1", "--name", "xz", "-o", "paper/xz.dna")
+    paper = tmp_path / "paper/paper.toml"
+    paper.write_text(paper.read_text().replace("= 120", "= 0.5") + "force = true")
+    assert "Target: simulator" in dna("run", paper, "-o", "results")
+    assert "on 225 task sets" in (tmp_path / "results/report.html").read_text()
 
 
 @pytest.mark.parametrize(

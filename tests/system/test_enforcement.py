@@ -48,6 +48,24 @@ def test_bombs_with_all_the_bandwidth_they_can_use_cannot_evict_it_either(xen):
     assert victim["misses"] < 1.5 * 2048 * 1024 / 64
 
 
+def test_hogs_slow_a_neighbour_through_the_bus_and_throttling_them_helps_it(xen):
+    def victim(policy):
+        xen.do(f"dna-policy {policy}")
+        return of(1, xen.release("-n 1 --cold"))[0]
+
+    unlimited = "--unit 400 static 1=10,5 2=2,5 3=2,5 4=2,5"
+    xen.bind(1, 1, "stream-filter", options="-o 40ms")
+    alone = victim(unlimited)
+    for vcpu in (2, 3, 4):
+        xen.bind(vcpu, vcpu, "bench-large")
+    crowded = victim(unlimited)
+    relieved = victim("--unit 70 static 1=10,17 2=2,1 3=2,1 4=2,1")
+
+    assert crowded["misses"] == pytest.approx(alone["misses"], rel=0.05)
+    assert crowded["execution_ns"] > 1.3 * alone["execution_ns"]
+    assert relieved["execution_ns"] < 1.15 * alone["execution_ns"]
+
+
 @pytest.mark.parametrize(
     ("partitions", "tick_us"), [(1, 1000), (3, 1000), (8, 1000), (2, 250), (2, 5000)]
 )

@@ -115,6 +115,17 @@ def test_twelve_overloaded_tasks_in_one_guest_run_to_completion(xen):
     )
 
 
+def test_a_task_joins_and_leaves_while_another_runs_on(xen):
+    xen.bind(1, 1, "short", "20ms")
+    xen.bind(2, 2, "short", "20ms", "--offset 30ms --until 70ms")
+    xen.do("dna-policy none")
+    jobs = xen.release("-d 100ms")
+    releases = [
+        [(j["release_ns"] - jobs[0]["release_ns"]) / MS for j in of(n, jobs)] for n in (1, 2)
+    ]
+    assert releases == [[0, 20, 40, 60, 80], [30, 50]]
+
+
 def test_stop_lets_released_jobs_finish(xen):
     xen.bind(1, 1, "short", "5ms")
     xen.do("dna-policy none")

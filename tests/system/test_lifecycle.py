@@ -3,6 +3,7 @@
 
 from dna_emulator.machine import Machine
 from dna_workloads import catalogue, ramdisk
+from dna_workloads.program import guest_archive
 from helpers import make_table
 from system.rig import Rig
 
@@ -17,8 +18,8 @@ def test_one_guest_for_each_task_from_boot_to_power_off(build):
         xen = Rig(machine)
         assert "no cpupool uses the rtds scheduler" in xen.refused("dna-policy dna")
         xen.create_pool(4)
-        xen.start_guest("one", 1, [bomb], 256)
-        xen.start_guest("two", 1, [], 256, by_hand)
+        xen.start_guest("one", 1, guest_archive([bomb]), 256)
+        xen.start_guest("two", 1, by_hand, 256)
         xen.load(make_table(lambda w, b: [(1e9, 1e9)], "flat"))
         xen.do("dna-bind -t flat -P cache-bomb -p 100ms -c 1 one 0")
         xen.do("dna-bind -t flat -p 50ms -c 1 two 0")

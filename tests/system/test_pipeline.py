@@ -4,16 +4,11 @@
 import csv
 import signal
 import subprocess
-import sys
-import time
-from pathlib import Path
 
 import pytest
 
 from dna_phasegen.table import read_table
-from helpers import ROOT, SHIPPED, dna, dna_refuses
-
-DNA = Path(sys.executable).with_name("dna")
+from helpers import DNA, ROOT, SHIPPED, cluster, dna, dna_refuses, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -29,22 +24,29 @@ def table(build, tmp_path_factory):
         return {path: path.stat().st_mtime_ns for path in folder.glob("profile/runs/*.csv")}
 
     with subprocess.Popen(command, cwd=folder, env=env) as first:
-        while len(runs()) < 2 and first.poll() is None:
-            time.sleep(0.05)
+        wait_until(lambda: len(runs()) >= 2, first)
         first.send_signal(signal.SIGINT)
     kept = runs()
     assert first.returncode != 0 and 2 <= len(kept) < 6
     assert "unfinished" in dna_refuses("phases", folder / "profile", "-o", folder / "mine.dna")
 
-    def profile(*options):
-        return subprocess.run(
-            [*command, *options], cwd=folder, env=env, capture_output=True, text=True, check=True
-        ).stderr
-
-    assert f"{len(kept)} of at most 9 runs are already" in profile()
+    # It resumes on a Dask cluster, whose two workers each own an emulator until one is killed.
+    with cluster(folder, env) as (address, workers):
+        resume = [*command, "--dask", address, "--workers=2"]
+        with subprocess.Popen(
+            resume, cwd=folder, env=env, stderr=subprocess.PIPE, text=True
+        ) as dask:
+            wait_until(lambda: len(runs()) > len(kept), dask)
+            workers[0].kill()
+            said = dask.stderr.read()
+    assert dask.returncode == 0 and f"{len(kept)} of at most 9 runs are already" in said, said
+    assert "on 2 emulated machines" in said
     assert 6 <= len(runs()) <= 9 and kept.items() <= runs().items()
     command.remove("--adaptive")
-    assert "Booting" not in profile("--ways", "1,20", "--bandwidth", "1,20")
+    command += ["--ways", "1,20", "--bandwidth", "1,20"]
+    assert b"Booting" not in subprocess.check_output(
+        command, cwd=folder, env=env, stderr=subprocess.STDOUT
+    )
 
     dna("phases", folder / "profile", "-o", folder / "mine.dna")
     return folder / "mine.dna"
@@ -67,7 +69,7 @@ def test_an_experiment_logs_every_job_under_every_policy(table):
         duration_s = 0.3
         seed = 2
     """)
-    printed = dna("run", experiment, "--timeline", "--workers", 1, "-o", out)
+    printed = dna("run", experiment, "--target=emulator", "--timeline", "--workers", 1, "-o", out)
     assert "Target: emulator" in printed
 
     with (out / "jobs.csv").open() as file:
@@ -81,14 +83,14 @@ def test_an_experiment_logs_every_job_under_every_policy(table):
         assert (job["release_ns"], len(own)) == ("0", -(-300_000_000 // int(job["deadline_ns"])))
     assert (out / "timeline.png").stat().st_size > 20_000
 
-    assert dna("run", experiment, "--timeline", "-o", out) == printed
+    assert dna("run", experiment, "--target=emulator", "--timeline", "-o", out) == printed
 
 
 def test_dnas_mean_latency_is_below_vc2ms_on_the_demos_task_set(build, tmp_path):
     experiment = tmp_path / "demo.toml"
     text = (ROOT / "scripts/examples/demo.toml").read_text().replace("../..", str(ROOT))
     experiment.write_text(text.replace(', "dadna"', "").replace("duration_s = 2", "duration_s = 1"))
-    dna("run", experiment, "-o", tmp_path / "out")
+    dna("run", experiment, "--target=emulator", "-o", tmp_path / "out")
 
     total = {"vc2m": 0, "dna": 0}
     with (tmp_path / "out/jobs.csv").open() as file:

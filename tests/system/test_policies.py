@@ -148,3 +148,12 @@ def test_vc2m_is_computed_from_tables_and_periods_and_stays_put(xen):
     second = expected(70, 5000, 50, 90)
     assert second != first
     assert all(outcome(cores) == second for cores in decisions(xen))
+
+
+def test_even_splits_among_the_cores_that_have_tasks_and_needs_no_tables(xen):
+    for vcpu, cpu in enumerate((1, 3, 4, 4), 1):
+        xen.bind(vcpu, cpu, "short")
+    xen.do("dna-policy even")
+    shares = [(core["ways"], core["bandwidth"]) for core in xen.query("show")]
+    assert shares == [(7, 7), (0, 0), (7, 7), (6, 6)]
+    assert "too few ways" in xen.refused("dna-policy -w 6 even")

@@ -69,7 +69,7 @@ def test_bad_commands_are_refused_with_the_reason(xen):
     for line, status, reason in [
         ("dna-release", 1, "pick a policy"),
         ("dna-policy dna", 1, "needs a table for d1v2"),
-        ("dna-policy edf", 1, "off none static vc2m dna dadna"),
+        ("dna-policy edf", 1, "off none static even vc2m dna dadna"),
         ("dna-policy -w 6 dna", 1, "too few ways"),
         ("dna-policy -B 21 none", 1, "does not cover"),
         ("dna-policy -u 80 none", 1, "another platform"),
@@ -85,6 +85,7 @@ def test_bad_commands_are_refused_with_the_reason(xen):
         (f"dna-bind -p 10ms -c 1 {GUEST} 13", 1, "no vCPU 13"),
         (f"dna-bind -p 10ms -c 2 -t gone {GUEST} 1", 1, "no table named gone"),
         (f"dna-bind -p 10ms -d 11ms {GUEST} 1", 1, "at most the period"),
+        (f"dna-bind -p 10ms -o 5ms -u 5ms {GUEST} 1", 1, "must end after the offset"),
         (f"dna-bind -p 10ms -P ../x {GUEST} 1", 1, "program's name"),
         (f"dna-bind -p 10min {GUEST} 1", 2, "must be a time"),
         (f"dna-unbind {GUEST} 5", 1, "not bound"),

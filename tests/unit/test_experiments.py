@@ -1,17 +1,21 @@
 # SPDX-License-Identifier: GPL-2.0-only
+"""`dna run` on the simulator: the file, the results, and carrying on after trouble."""
+
+import resource
 import shutil
+import signal
+import subprocess
+from dataclasses import replace
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
+from dna_common.files import exclusively
+from dna_phasegen import Platform, read_table, write_table
 from dna_scripts.results import read_results, write_csv_files
-from dna_scripts.tasksets import draw_taskset
-from helpers import ROOT, SHIPPED, dna, dna_refuses
+from helpers import DNA, ROOT, SHIPPED, cluster, dna, dna_refuses, invoke, rows_of, wait_until
 
-REFERENCE = {"a": 40_000_000, "b": 100_000_000}
 GOOD = """\
-tables = ["xz.dna"]
+tables = ["xz.dna", "controller.dna"]
 policies = ["dna"]
 cores = 4
 utilizations = [1]
@@ -19,58 +23,187 @@ tasksets = 1
 duration_s = 1
 seed = 1
 """
+TASK = '[[tasks]]\ntable = "xz"\n'
+LONG = GOOD.replace("tasksets = 1", "tasksets = 12").replace("duration_s = 1", "duration_s = 40")
 
 
-@given(st.floats(0.1, 4), st.integers(1, 8), st.integers(0, 1000))
-def test_task_sets_follow_the_papers_rule(utilization, cores, seed):
-    tasks = draw_taskset(REFERENCE, utilization, cores, seed, 0)
-    assert sum(task.utilization for task in tasks) == pytest.approx(utilization)
-
-    load = [0.0] * cores
-    for task in tasks:
-        assert 0.1 <= task.utilization <= 0.4
-        assert task.period_us * task.utilization == pytest.approx(
-            REFERENCE[task.program] / 1e3, 1e-4
-        )
-        assert load[task.core] == min(load)
-        load[task.core] += task.utilization
+def experiment(folder, text):
+    for name in ("xz", "controller"):
+        shutil.copy(SHIPPED / f"{name}.dna", folder)
+    (folder / "e.toml").write_text(text)
+    return folder / "e.toml"
 
 
-def test_a_task_set_depends_on_its_seed_and_number_and_not_on_the_order_of_tables():
-    drawn = draw_taskset(REFERENCE, 2.6, 4, 1, 0)
-    assert drawn == draw_taskset(dict(reversed(REFERENCE.items())), 2.6, 4, 1, 0)
-    assert drawn != draw_taskset(REFERENCE, 2.6, 4, 2, 0)
-    assert drawn != draw_taskset(REFERENCE, 2.6, 4, 1, 1)
+def jobs_of(folder, text, name="out"):
+    dna("run", experiment(folder, text), "-o", folder / name)
+    return rows_of(folder / name / "jobs.csv")
+
+
+def written(task):
+    return GOOD.replace("utilizations = [1]\n", "") + TASK + task
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "reason"),
+    ("text", "reason"),
     [
-        ("utilizations", "utilisations", "did you mean utilizations?"),
-        ('"dna"]', '"edf"]', "no policy 'edf'"),
-        ('"dna"]', '"dna", "DNA"]', "twice"),
-        ("cores = 4", "cores = 7", "too few ways"),
-        ("duration_s = 1", "duration_s = -1", "duration_s"),
-        ("xz.dna", "gone.dna", "gone.dna: No such file"),
-        ('"xz.dna"', '"xz.dna", "xz.dna"', "named xz too"),
-        ("seed = 1", "seed = ", "line 7"),
+        (GOOD.replace("utilizations", "utilisations"), "did you mean utilizations?"),
+        (GOOD.replace('"dna"]', '"dadan"]'), "no policy 'dadan' (did you mean dadna?)"),
+        (GOOD.replace('"dna"]', '"dna", "DNA"]'), "twice"),
+        (GOOD.replace('"dna"]', '"none"]'), "the simulator cannot run policy none"),
+        (GOOD.replace("cores = 4", "cores = 7"), "too few ways"),
+        (GOOD.replace("duration_s = 1", "duration_s = -1"), "duration_s"),
+        (GOOD.replace("duration_s = 1", "duration_s = 1e6"), "limited to 5,000,000 jobs"),
+        (GOOD.replace("xz.dna", "gone.dna"), "gone.dna: No such file"),
+        (GOOD.replace("controller", "xz"), "named xz too"),
+        (GOOD.replace("seed = 1", "seed = "), "line 7"),
+        (GOOD + "ways = 21", "does not cover 21 x 20"),
+        (GOOD + 'placement = "best"', "'worst-fit' or 'vc2m'"),
+        (GOOD + TASK, "either utilizations"),
+        (written(""), "task 0: give either period_ms or utilization"),
+        (written("period = 5"), "task 0: unknown key period (did you mean period_ms?)"),
+        (written("period_ms = 5\nrefill = 0"), "refill must come before"),
+        (written("period_ms = 5\ndeadline_ms = 6"), "deadline is after the period"),
+        (written("period_ms = 5\ncore = 4"), "the cores are 0 to 3"),
+        (written("period_ms = 5\nstart_s = 1"), "start_s must be before"),
+        (written("period_ms = 5").replace('"xz"', '"xzz"'), "did you mean xz?"),
     ],
 )
-def test_a_bad_experiment_is_refused_before_anything_boots(tmp_path, old, new, reason):
-    shutil.copy(SHIPPED / "xz.dna", tmp_path)
-    (tmp_path / "e.toml").write_text(GOOD.replace(old, new))
-    assert reason in dna_refuses("run", tmp_path / "e.toml", "-o", tmp_path / "out")
+def test_a_bad_experiment_is_refused_and_leaves_nothing(tmp_path, text, reason):
+    assert reason in dna_refuses("run", experiment(tmp_path, text), "-o", tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
 
-def test_stored_version_1_results_open_whole(tmp_path):
-    stored = ROOT / "tests/data/results-version-1"
+@pytest.mark.parametrize(
+    ("targets", "reason"),
+    [
+        (["xeon"], "use sim, emulator or ssh://"),
+        (["ssh://-oProxyCommand=x"], "use sim, emulator or ssh://"),
+        (["sim", "ssh://a"], "only ssh://"),
+        (["ssh://a", "ssh://a/"], "twice"),
+    ],
+)
+def test_a_bad_target_is_refused(tmp_path, targets, reason):
+    options = [f"--target={target}" for target in targets]
+    assert reason in dna_refuses("run", experiment(tmp_path, GOOD), *options, "-o", tmp_path / "o")
+
+
+def test_tables_from_unlike_platforms_need_force(tmp_path):
+    other = replace(read_table(SHIPPED / "xz.dna"), name="far", platform=Platform("Xeon", 2048, 70))
+    write_table(other, tmp_path / "far.dna")
+    text = GOOD.replace('"xz.dna"', '"far.dna"')
+    assert "unlike platforms" in dna_refuses(
+        "run", experiment(tmp_path, text), "-o", tmp_path / "o"
+    )
+    assert jobs_of(tmp_path, text + "force = true")
+
+
+def test_every_policy_gets_the_same_jobs_and_the_same_luck(tmp_path):
+    table = read_table(SHIPPED / "xz.dna")
+    cell = replace(table.cells[20, 20], worst_ns=round(1.2 * table.cells[20, 20].mean_ns))
+    write_table(replace(table, cells=dict.fromkeys(table.cells, cell)), tmp_path / "varied.dna")
+    text = GOOD.replace('"xz.dna", "controller.dna"', '"varied.dna"').replace("_s = 1", "_s = 20")
+    jobs = jobs_of(tmp_path, text.replace('"dna"]', '"even", "dadna"]') + 'placement = "vc2m"')
+
+    even, dadna = ([job for job in jobs if job["policy"] == name] for name in ("even", "dadna"))
+    for key in ("task", "core", "job", "release_ns", "deadline_ns", "execution_ns"):
+        assert [int(j[key]) for j in even] == pytest.approx([int(j[key]) for j in dadna], 1e-5)
+    times = [int(job["execution_ns"]) / cell.mean_ns for job in even]
+    assert 0.8 <= min(times) < 0.9 < 1.1 < max(times) <= 1.2
+    assert sum(times) / len(times) == pytest.approx(1, abs=0.02)
+    assert {job["target"] for job in jobs} == {"sim"}
+
+
+def test_written_tasks_join_and_leave(tmp_path):
+    dna("run", ROOT / "scripts/examples/mode-change.toml", "-o", tmp_path)
+    jobs = [job for job in rows_of(tmp_path / "jobs.csv") if job["policy"] == "dna"]
+    joining, leaving = ([j for j in jobs if j["task"] == n] for n in "12")
+    assert [int(job["release_ns"]) / 1e6 for job in joining] == [400, 520, 640, 760, 880]
+    assert (joining[0]["deadline_ns"], joining[0]["core"]) == ("490000000", "1")
+    assert int(leaving[-1]["release_ns"]) < 7e8 <= int(leaving[-1]["deadline_ns"])
+
+
+def test_the_refill_cost_slows_dna_and_not_a_static_policy(tmp_path):
+    text = GOOD.replace('"dna"]', '"vc2m", "dna"]').replace("[1]", "[2.4]")
+    totals = {"vc2m": [], "dna": []}
+    for refill in (0, 1, 2):
+        jobs = jobs_of(tmp_path, f"{text}refill = {refill}", f"out{refill}")
+        for policy, own in totals.items():
+            own.append(sum(int(job["execution_ns"]) for job in jobs if job["policy"] == policy))
+    assert len(set(totals["vc2m"])) == 1
+    assert totals["dna"][0] < totals["dna"][1] < totals["dna"][2]
+
+
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("undisturbed")
+    dna("run", experiment(folder, LONG), "-o", folder / "out")
+    return (folder / "out/jobs.csv").read_bytes()
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_batch_resumes_with_nothing_lost_or_repeated(tmp_path, undisturbed, how):
+    command = ["run", experiment(tmp_path, LONG), "--workers=1", "-o", out := tmp_path / "out"]
+    with subprocess.Popen([DNA, *command]) as first:
+        wait_until(lambda: list(out.glob("runs/*.npz")), first)
+        first.send_signal(how)
+    kept = {path: path.stat().st_mtime_ns for path in out.glob("runs/*.npz")}
+    assert f"Only {len(kept)} of 12 runs count" in dna("report", out)
+
+    (out / "runs/.u1.0-s11-dna.npz.77.part").write_text("half")
+    assert f"{len(kept)} of 12 runs are already" in invoke(*command).stderr
+    assert (out / "jobs.csv").read_bytes() == undisturbed
+    assert all(path.stat().st_mtime_ns == time for path, time in kept.items())
+    assert not list(out.rglob("*.part"))
+
+
+def test_a_batch_that_runs_out_of_room_says_so_and_resumes(tmp_path, undisturbed):
+    def little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (len(undisturbed) // 2,) * 2)
+
+    command = ["run", experiment(tmp_path, LONG), "-o", out := tmp_path / "out"]
+    full = subprocess.run([DNA, *command], preexec_fn=little_room, capture_output=True, check=False)
+    assert full.returncode == 1 and b"cannot write" in full.stderr
+    assert not (out / "jobs.csv").exists()
+    dna(*command)
+    assert (out / "jobs.csv").read_bytes() == undisturbed
+
+
+def test_a_dask_cluster_gives_the_same_results_though_a_worker_is_killed(tmp_path, undisturbed):
+    out = tmp_path / "out"
+    with cluster(tmp_path) as (address, workers):
+        command = [DNA, "run", experiment(tmp_path, LONG), "--dask", address, "-o", out]
+        with subprocess.Popen(command) as batch:
+            wait_until(lambda: list(out.glob("runs/*.npz")), batch)
+            workers[0].kill()
+            assert len(list(out.glob("runs/*.npz"))) < 12
+        assert batch.returncode == 0
+
+        profile = ROOT / "tests/data/profile-version-1"
+        dna("phases", profile, "--dask", address, "-o", tmp_path / "far.dna")
+    assert (out / "jobs.csv").read_bytes() == undisturbed
+    dna("phases", profile, "-o", tmp_path / "near.dna")
+    assert (tmp_path / "far.dna").read_bytes() == (tmp_path / "near.dna").read_bytes()
+
+
+def test_a_folder_takes_one_batch_at_a_time_and_only_of_its_own_experiment(tmp_path):
+    jobs_of(tmp_path, GOOD)
+    command = ("run", tmp_path / "e.toml", "-o", tmp_path / "out")
+    with exclusively(tmp_path / "out"):
+        assert "already working" in dna_refuses(*command)
+    assert "differ in target" in dna_refuses(*command, "--target", "emulator")
+    write_table(replace(read_table(SHIPPED / "sort.dna"), name="xz"), tmp_path / "xz.dna")
+    assert "differ in tables (xz)" in dna_refuses(*command)
+    experiment(tmp_path, GOOD.replace("seed = 1", "seed = 2"))
+    assert "differ in experiment (seed)" in dna_refuses(*command)
+
+    about = read_results(tmp_path / "out").about
+    assert about["experiment"]["seed"] == 1 and about["versions"]["xen-dna"]
+    assert "Emulated Xeon" in about["platform"]["cpu"]
+
+
+@pytest.mark.parametrize(("version", "target"), [(1, "emulator"), (2, "simulator")])
+def test_stored_results_open_whole(tmp_path, version, target):
+    stored = ROOT / f"tests/data/results-version-{version}"
     write_csv_files(tmp_path, read_results(stored))
     assert (tmp_path / "jobs.csv").read_text() == (stored / "jobs.csv").read_text()
-    assert "Target: emulator" in dna("report", stored)
-
-
-def test_results_of_another_experiment_are_not_added_to(tmp_path):
-    folder = shutil.copytree(ROOT / "tests/data/results-version-1", tmp_path / "out")
-    message = dna_refuses("run", ROOT / "scripts/examples/demo.toml", "-o", folder)
-    assert "differ in experiment" in message
+    assert f"Target: {target}" in dna("report", stored, "-o", tmp_path)

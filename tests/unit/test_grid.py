@@ -15,7 +15,7 @@ from dna_common.findings import Findings
 from dna_phasegen.grid import HOW, complete
 from dna_phasegen.table import Table, configs, read_table, run_time_ns
 from dna_profiler import adaptive
-from dna_targets.emulated import Work
+from dna_targets.work import Work
 from helpers import SHIPPED, load, make_table
 
 AXIS = range(1, 21)

@@ -165,6 +165,7 @@ int main_dna_bind(int argc, char **argv)
         {"deadline", 1, 0, 'd'},
         {"budget", 1, 0, 'b'},
         {"offset", 1, 0, 'o'},
+        {"until", 1, 0, 'u'},
         COMMON_LONG_OPTS
     };
     libxl_dna_binding binding;      /* borrows its strings from argv */
@@ -172,7 +173,7 @@ int main_dna_bind(int argc, char **argv)
 
     libxl_dna_binding_init(&binding);
 
-    SWITCH_FOREACH_OPT(opt, "t:P:c:p:d:b:o:", opts, "dna-bind", 2) {
+    SWITCH_FOREACH_OPT(opt, "t:P:c:p:d:b:o:u:", opts, "dna-bind", 2) {
     case 't':
         binding.table = optarg;
         break;
@@ -196,6 +197,10 @@ int main_dna_bind(int argc, char **argv)
         break;
     case 'o':
         binding.offset_ns = dna_parse_time("--offset", optarg);
+        break;
+    case 'u':
+        binding.until_ns = not_zero("--until",
+                                    dna_parse_time("--until", optarg));
         break;
     }
     at_most(2, argc, argv);

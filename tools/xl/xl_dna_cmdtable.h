@@ -42,6 +42,7 @@
       "-d, --deadline=TIME       After each release (default: the period)\n"
       "-b, --budget=TIME         Most time in a period at job priority\n"
       "-o, --offset=TIME         Delay its first release\n"
+      "-u, --until=TIME          Release no job this late in the run, or later\n"
       "-P, --program=NAME        What the guest should run (default: the table's name)\n"
       DNA_TIME_HELP
     },
@@ -59,7 +60,7 @@
     { "dna-policy",
       &main_dna_policy, 0, 1,
       "Show or set how cache and bandwidth are allocated",
-      "[options] [dna|dadna|vc2m|none|off|static <CPU>=<Ways>,<Bandwidth>...]",
+      "[options] [dna|dadna|vc2m|even|none|off|static <CPU>=<Ways>,<Bandwidth>...]",
       DNA_JSON_HELP
       "-c, --cpupool=POOL        The RTDS pool to manage (default: the only one)\n"
       "-w, --min-ways=N          Least ways for a running task (3)\n"

@@ -85,6 +85,7 @@ static const struct dna_field task_fields[] = {
     INNER(binding, deadline_ns, DNA_U64, 11),
     INNER(binding, budget_ns, DNA_U64, 0),
     INNER(binding, offset_ns, DNA_U64, 0),
+    INNER(binding, until_ns, DNA_U64, 0),
     FIELD(released, DNA_U64, 0),
     FIELD(completed, DNA_U64, 0),
     FIELD(missed, DNA_U64, 0),

@@ -151,6 +151,7 @@ int libxl_dna_bind(libxl_ctx *ctx, uint32_t domid, uint32_t vcpu,
         .deadline = b->deadline_ns ?: b->period_ns,
         .budget = b->budget_ns,
         .offset = b->offset_ns,
+        .until = b->until_ns,
     };
     uint32_t period_us = min_t(uint64_t, b->period_ns / 1000, UINT32_MAX);
     int size = xc_get_cpumap_size(ctx->xch);

@@ -133,6 +133,7 @@ static libxl_dna_task convert_task(libxl__gc *gc, const struct xen_dna_task *in)
             .deadline_ns = in->binding.deadline,
             .budget_ns = in->binding.budget,
             .offset_ns = in->binding.offset,
+            .until_ns = in->binding.until,
         },
         .finished = in->completed == in->total,
         .released = in->released,

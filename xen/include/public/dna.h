@@ -117,6 +117,7 @@ struct xen_dna_binding {
     uint64_t period, deadline;
     uint64_t budget;                    /* a period; zero for no limit */
     uint64_t offset;                    /* of the first release */
+    uint64_t until;                     /* when releases end; zero for never */
 };
 
 struct xen_dna_task {

@@ -42,7 +42,7 @@ bool lockstep_enabled;
 
 static CoreClock *clocks;
 static CPUState *executing;
-static int64_t round_end;
+static int64_t round_start, round_end;
 static int64_t last_read;   /* the latest time that any core has seen */
 static unsigned max_round;
 static void (*after_slice)(CPUState *cpu);
@@ -88,6 +88,11 @@ int64_t lockstep_busy_ns(CPUState *cpu)
     CoreClock *clock = &clocks[cpu->cpu_index];
 
     return clock->busy + (cpu == executing ? executing_time() - clock->now : 0);
+}
+
+int64_t lockstep_round_start(void)
+{
+    return round_start;
 }
 
 void lockstep_stall(CPUState *cpu, unsigned ns)
@@ -212,6 +217,7 @@ void lockstep_round(void)
     CPUState *cpu;
     int64_t length = round_length();
 
+    round_start = round_end;
     round_end += length;
     while ((cpu = furthest_behind(round_end))) {
         run_slice(cpu);

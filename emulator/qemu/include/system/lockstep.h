@@ -22,6 +22,9 @@ void lockstep_wake(CPUState *cpu);
 /* The time that @cpu has spent outside HLT. */
 int64_t lockstep_busy_ns(CPUState *cpu);
 
+/* The latest time that every core has reached. */
+int64_t lockstep_round_start(void);
+
 /* The rest apply to the executing core only. */
 
 /* Let @ns pass without executing anything. */

@@ -37,11 +37,6 @@ void dna_account(struct dna_core *core, s_time_t now)
     }
 }
 
-/*
- * Deadlines are at most the period, so while the running job is on time no
- * task behind it has more than one job.  Once it is late, no slack is left
- * whatever waits.  Either way the head jobs are all that matter.
- */
 static s_time_t virtual_deadline(const struct dna_core *core, s_time_t now)
 {
     struct dna_waiting waiting[DNA_MAX_CORE_TASKS];
@@ -50,9 +45,8 @@ static s_time_t virtual_deadline(const struct dna_core *core, s_time_t now)
     unsigned int nr = 0;
 
     for_each_dna_task ( task, core )
-        if ( task != core->job && task->loaded &&
-             dna_head_is_released(&task->jobs, now) &&
-             dna_head_deadline(&task->jobs) >= deadline )
+        if ( task->loaded &&
+             dna_waits_behind(&task->jobs, &core->job->jobs, now) )
             waiting[nr++] = (struct dna_waiting){
                 dna_head_deadline(&task->jobs),
                 dna_work_left(&task->loaded->table, &dna.state.limits,

@@ -90,17 +90,14 @@ static bool within_budget(struct dna_pick *pick, struct dna_task *task)
     return task->budget_left >= LEAST_SLICE;
 }
 
-/* On equal deadlines the running job stays, or else the lowest vCPU wins. */
 static bool runs_before(const struct dna_task *a, const struct dna_task *b)
 {
-    if ( dna_head_deadline(&a->jobs) != dna_head_deadline(&b->jobs) )
-        return dna_head_deadline(&a->jobs) < dna_head_deadline(&b->jobs);
-    if ( a == a->core->job || b == a->core->job )
-        return a == a->core->job;
-    if ( a->binding.domid != b->binding.domid )
-        return a->binding.domid < b->binding.domid;
+    const struct dna_task *running = a->core->job;
 
-    return a->binding.vcpu < b->binding.vcpu;
+    return dna_runs_before(&a->jobs, &b->jobs, running ? &running->jobs : NULL,
+                           a->binding.domid != b->binding.domid
+                           ? a->binding.domid < b->binding.domid
+                           : a->binding.vcpu < b->binding.vcpu);
 }
 
 /* One that has begun its turn keeps it.  Otherwise the longest wait wins. */

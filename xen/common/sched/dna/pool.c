@@ -186,7 +186,8 @@ static int plan(const struct dna_policy *policy, struct dna_state *state)
     for_each_dna_core ( core )
         for_each_dna_task ( task, core )
             work->tasks[nr++] = (struct dna_load){
-                &task->loaded->table, task->binding.period, core->index,
+                task->loaded ? &task->loaded->table : NULL,
+                task->binding.period, core->index,
             };
 
     policy->plan(state, work->tasks, nr, &work->space);
@@ -212,7 +213,8 @@ static int prepare(const struct dna_policy *policy,
 
     /* The minimums bind only a policy that does its own dividing. */
     why = dna_limits_check(&state->limits,
-                           policy && policy->needs_tables ? dna.nr_cores : 0);
+                           policy && (policy->plan || policy->needs_jobs)
+                           ? dna.nr_cores : 0);
     if ( why )
         return dna_refuse(-EINVAL, "%s (%u cores, %u ways, %u partitions)", why,
                           dna.nr_cores, state->limits.ways, p->bandwidth);

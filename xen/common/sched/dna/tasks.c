@@ -65,6 +65,9 @@ int dna_check_binding(const struct vcpu *v, const struct xen_dna_binding *b)
                           "the budget must be from 100 us to the period");
     if ( b->offset > DNA_MAX_TIME )
         return dna_refuse(-EINVAL, "the offset must be at most 10^6 s");
+    if ( b->until && (b->until <= b->offset || b->until > DNA_MAX_TIME) )
+        return dna_refuse(-EINVAL, "releases must end after the offset, and "
+                          "within 10^6 s");
     if ( b->program[0] && !dna_name_is_valid(b->program) )
         return dna_refuse(-EINVAL, "a program's name is 1 to 31 letters, "
                           "digits and .+-_");
@@ -233,14 +236,13 @@ static uint64_t jobs_in(const struct xen_dna_release *release,
                         const struct xen_dna_binding *binding)
 {
     uint64_t total = release->jobs ?: ~0ULL;
+    uint64_t end = min_t(uint64_t, release->duration ?: ~0ULL,
+                         binding->until ?: ~0ULL);
 
-    if ( !release->duration )
+    if ( end == ~0ULL )
         return total;
-    if ( release->duration <= binding->offset )
-        return 0;
 
-    return min(total, DIV_ROUND_UP(release->duration - binding->offset,
-                                   binding->period));
+    return min(total, dna_jobs_between(binding->offset, end, binding->period));
 }
 
 int dna_release(const struct xen_dna_release *release)

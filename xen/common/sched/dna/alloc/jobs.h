@@ -34,6 +34,41 @@ static inline bool dna_head_is_released(const struct dna_jobs *jobs,
     return jobs->completed < jobs->total && dna_head_release(jobs) <= now;
 }
 
+/* How many jobs are released from @offset until just before @end. */
+static inline uint64_t dna_jobs_between(uint64_t offset, uint64_t end,
+                                        uint64_t period)
+{
+    return end > offset ? (end - offset - 1) / period + 1 : 0;
+}
+
+/*
+ * EDF: does @a's head job take the core before @b's?  On equal deadlines the
+ * running one stays, or else the task that comes first wins.
+ */
+static inline bool dna_runs_before(const struct dna_jobs *a,
+                                   const struct dna_jobs *b,
+                                   const struct dna_jobs *running,
+                                   bool a_is_first)
+{
+    if ( dna_head_deadline(a) != dna_head_deadline(b) )
+        return dna_head_deadline(a) < dna_head_deadline(b);
+
+    return a == running || (b != running && a_is_first);
+}
+
+/*
+ * Does the head of @jobs count toward the virtual deadline of @running's?
+ * Deadlines are at most the period, so while the running job is on time no
+ * task behind it has more than one job.  Once it is late, no slack is left
+ * whatever waits.  Either way the head jobs are all that matter.
+ */
+static inline bool dna_waits_behind(const struct dna_jobs *jobs,
+                                    const struct dna_jobs *running, int64_t now)
+{
+    return jobs != running && dna_head_is_released(jobs, now) &&
+           dna_head_deadline(jobs) >= dna_head_deadline(running);
+}
+
 uint64_t dna_jobs_released(const struct dna_jobs *jobs, int64_t now);
 
 /* A job that waits behind the running one. */

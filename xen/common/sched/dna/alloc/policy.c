@@ -4,6 +4,7 @@
 
 const struct dna_policy *const dna_policies[] = {
     &dna_policy_static,
+    &dna_policy_even,
     &dna_policy_vc2m,
     &dna_policy_dna,
     &dna_policy_dadna,

@@ -37,7 +37,7 @@ struct dna_state {
 
 /* A periodic task, as plan() sees it. */
 struct dna_load {
-    const struct dna_table *table;
+    const struct dna_table *table;  /* may be NULL, unless needs_tables */
     uint64_t period;            /* nanoseconds, at least 1000 */
     unsigned int core;
 };
@@ -61,7 +61,8 @@ struct dna_policy {
 };
 
 extern const struct dna_policy dna_policy_dna, dna_policy_dadna;
-extern const struct dna_policy dna_policy_static, dna_policy_vc2m;
+extern const struct dna_policy dna_policy_static, dna_policy_even;
+extern const struct dna_policy dna_policy_vc2m;
 
 /* Ends in NULL. */
 extern const struct dna_policy *const dna_policies[];

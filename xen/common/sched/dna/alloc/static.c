@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Allocations that do not change while tasks run: the operator's own, and
- * vC2M's, which is computed from worst observed times and periods.
+ * Allocations that do not change while tasks run: the operator's own, an
+ * even split, and vC2M's, which is computed from worst times and periods.
  */
 
 #include "policy.h"
@@ -128,6 +128,33 @@ static void cf_check vc2m_plan(struct dna_state *state,
     }
 }
 
+/* Among the cores that have tasks.  The lowest get what does not divide. */
+static void cf_check even_plan(struct dna_state *state,
+                               const struct dna_load *tasks,
+                               unsigned int nr_tasks,
+                               struct dna_plan_space *space)
+{
+    struct dna_share left = { state->limits.ways, state->limits.bandwidth };
+    unsigned int i, used = 0, nr = 0;
+
+    for ( i = 0; i < nr_tasks; i++ )
+    {
+        nr += !(used >> tasks[i].core & 1);
+        used |= 1U << tasks[i].core;
+    }
+
+    for ( i = state->nr_cores; i--; )
+    {
+        state->fixed[i] = (struct dna_share){ 0, 0 };
+        if ( !(used >> i & 1) )
+            continue;
+
+        left.ways -= state->fixed[i].ways = left.ways / nr;
+        left.bandwidth -= state->fixed[i].bandwidth = left.bandwidth / nr;
+        nr--;
+    }
+}
+
 static void cf_check fixed_decide(const struct dna_state *state,
                                   struct dna_share *shares)
 {
@@ -139,6 +166,12 @@ static void cf_check fixed_decide(const struct dna_state *state,
 
 const struct dna_policy dna_policy_static = {
     .name         = "static",
+    .decide       = fixed_decide,
+};
+
+const struct dna_policy dna_policy_even = {
+    .name         = "even",
+    .plan         = even_plan,
     .decide       = fixed_decide,
 };
 

@@ -122,7 +122,8 @@ static void shared_access(CPUX86State *env, XeonCore *core, uint32_t tag)
         evict(&set[way]);
         set[way].tag = tag;
         way_of[tag] = way + 1;
-        xeon_stall(env, xeon_config.miss_ns);
+        xeon_stall(env, xeon_config.miss_ns +
+                        xeon_bus_wait(env_cpu(env)->cpu_index));
         if (++core->misses == core->pmu.miss_alarm) {
             lockstep_stop_within(env_cpu(env), xeon_config.skid_ns);
         }

@@ -17,8 +17,9 @@ static uint32_t brand_word(unsigned word)
 {
     char brand[48] = { };
 
-    snprintf(brand, sizeof(brand), "Emulated Xeon v%d (hit %u ns, miss %u ns)",
-             XEON_MODEL_VERSION, xeon_config.hit_ns, xeon_config.miss_ns);
+    snprintf(brand, sizeof(brand), "Emulated Xeon v%d (hit %u miss %u bus %u)",
+             XEON_MODEL_VERSION, xeon_config.hit_ns, xeon_config.miss_ns,
+             xeon_config.bus_ns);
     return ldl_le_p(brand + 4 * word);
 }
 

@@ -95,6 +95,9 @@ static const char *objection(const XeonConfig *config, MachineState *machine)
     if (config->hit_ns > MAX_LATENCY_NS || config->miss_ns > MAX_LATENCY_NS) {
         return "hit-ns and miss-ns must be below 10000";
     }
+    if (config->bus_ns > config->miss_ns) {
+        return "bus-ns is part of miss-ns, and cannot be more";
+    }
     if (machine->smp.max_cpus > XEON_MAX_CORES || machine->smp.sockets != 1 ||
         machine->smp.threads != 1 ||
         machine->smp.cpus != machine->smp.max_cpus) {
@@ -141,6 +144,7 @@ static const Property xeon_properties[] = {
     DEFINE_PROP_UINT32("classes", XeonModel, config.classes, 16),
     DEFINE_PROP_UINT32("hit-ns", XeonModel, config.hit_ns, 10),
     DEFINE_PROP_UINT32("miss-ns", XeonModel, config.miss_ns, 60),
+    DEFINE_PROP_UINT32("bus-ns", XeonModel, config.bus_ns, 40),
     DEFINE_PROP_UINT32("skid-ns", XeonModel, config.skid_ns, 1000),
     DEFINE_PROP_UINT32("quantum-ns", XeonModel, config.quantum_ns, 10000),
     DEFINE_PROP_BOOL("cat", XeonModel, config.cat, true),

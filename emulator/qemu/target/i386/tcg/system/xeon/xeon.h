@@ -7,7 +7,7 @@
 #include "cpu.h"
 
 /* Raise this with any change that alters timing: phase tables record it. */
-#define XEON_MODEL_VERSION  1
+#define XEON_MODEL_VERSION  2
 
 #define XEON_MAX_CORES      32
 #define XEON_MAX_WAYS       32
@@ -27,6 +27,7 @@ typedef struct XeonConfig {
     uint32_t classes;
     uint32_t hit_ns;
     uint32_t miss_ns;
+    uint32_t bus_ns;
     uint32_t skid_ns;
     uint32_t quantum_ns;
     bool cat;
@@ -73,6 +74,9 @@ static inline XeonCore *xeon_core(CPUX86State *env)
 }
 
 void xeon_stall(CPUX86State *env, unsigned ns);
+
+/* How long this miss waits for the misses of other cores. */
+unsigned xeon_bus_wait(unsigned core);
 
 void xeon_cache_init(MemoryRegion *ram);
 void xeon_cache_attach(CPUX86State *env);

@@ -1,0 +1,89 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The guaranteed bandwidth: what memory delivers when every core does nothing but miss."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from dna_common.errors import DnaError
+from dna_emulator.build import Build
+from dna_targets.spread import Batch, spread
+from dna_targets.where import Where
+from dna_targets.work import Work
+from dna_targets.xen import GUEST, Record, Xen
+from dna_workloads import catalogue, ramdisk
+from dna_workloads.program import Program, guest_archive
+
+PROGRAMS = ("cache-bench", "cache-bomb")
+"""Reads that each wait for the last, and writes that need not."""
+WAYS, TIMES_LARGER, PASSES = 2, 4, 16
+LINE_BYTES = 64
+LARGEST_UNIT_MBPS = 10_000
+WARM_UP = 0.3
+
+
+class Trial(NamedTuple):
+    program: str
+    cores: int
+
+
+def total_mbps(samples: Sequence[Record]) -> float:
+    """While every core is past its start and none has ended."""
+    curves = [
+        np.array([(s["time_ns"], s["misses"]) for s in samples if s["cpu"] == cpu]).T
+        for cpu in {sample["cpu"] for sample in samples}
+    ]
+    start = max(np.interp(WARM_UP * misses[-1], misses, ns) for ns, misses in curves)
+    end = min(np.interp(0.95 * misses[-1], misses, ns) for ns, misses in curves)
+    if end <= start:
+        raise DnaError("the cores did not run together for long enough to measure")
+    lines = sum(np.ptp(np.interp([start, end], ns, misses)) for ns, misses in curves)
+    return float(lines * LINE_BYTES * 1e3 / (end - start))
+
+
+@dataclass(frozen=True)
+class _Hogs:
+    cores: int
+    programs: list[Program]
+    unit_mbps = LARGEST_UNIT_MBPS
+
+    def prepare(self, xen: Xen) -> None:
+        kib = str(xen.platform()["way_kib"] * WAYS * TIMES_LARGER)
+        sized = [replace(each, argv=(each.argv[0], kib, str(PASSES))) for each in self.programs]
+        xen.start_guest(GUEST, self.cores + 1, guest_archive(sized))
+
+    def do(self, xen: Xen, item: Trial) -> float:
+        cpus, each = range(1, item.cores + 1), xen.platform()["bandwidth"] // item.cores
+        xen.set_policy("static", *(f"{cpu}={WAYS},{each}" for cpu in cpus))
+        xen.xl("dna-unbind", GUEST, "all")
+        for cpu in cpus:
+            xen.xl("dna-bind", "-P", item.program, "-p", "1000s", "-c", cpu, GUEST, cpu)
+        xen.run_jobs(["--jobs=1", "--cold", "--sample=1ms"], 1000, lambda: None)
+        xen.check_jobs(samples := xen.query("samples"), GUEST)
+        return total_mbps(samples)
+
+
+def measure_bandwidth(cores: int, build: Build, where: Where) -> tuple[Record, dict[Trial, float]]:
+    """The platform, and MB/s in all for each program on one core and on all of them."""
+    programs = [catalogue.from_catalogue(name, build.programs) for name in PROGRAMS]
+    programs = [
+        replace(p, files={n: ramdisk.content(f) for n, f in p.files.items()}) for p in programs
+    ]
+    trials = [Trial(program, count) for count in sorted({1, cores}) for program in PROGRAMS]
+    identity: Record = {}
+    found: dict[Trial, float] = {}
+    batch = Batch(
+        title="Trials",
+        folder=Path("bandwidth"),
+        job=_Hogs(cores, programs),
+        work=Work(trials),
+        work_s=10,
+        accept=identity.update,
+        begin=identity.update,
+        store=found.__setitem__,
+    )
+    spread(batch, where, build)
+    return identity["platform"], {trial: found[trial] for trial in trials}

@@ -1,0 +1,88 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A picture of each core's jobs, ways and bandwidth over time."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from dna_report.slices import Window, slices
+from dna_scripts.results import Outcome, Results, Run
+
+SHOWN_NS = 800 * 10**6
+CORE_COLOURS = colormaps["Pastel1"]
+PROGRAM_COLOURS = colormaps["tab10"]
+
+
+def _draw_jobs(
+    axes: Axes, outcome: Outcome, core: int, programs: list[str], window: Window
+) -> None:
+    own = slices(outcome, core, window)
+    axes.broken_barh(
+        [(each.start_ns / 1e6, (each.end_ns - each.start_ns) / 1e6) for each in own],
+        (core - 0.35, 0.7),
+        facecolors=[
+            PROGRAM_COLOURS(programs.index(outcome.tasks[s.task].program) % 10) for s in own
+        ],
+        edgecolor="white",
+        linewidth=0.6 if len(own) < 300 else 0,
+    )
+    due, jobs = outcome.jobs["deadline_ns"], outcome.jobs
+    late = due[(jobs["core"] == core) & (jobs["finish_ns"] > due) & (due <= window[1])]
+    axes.plot(late / 1e6, [core] * len(late), "kx", markersize=6)
+
+
+def _draw_shares(axes: Axes, outcome: Outcome, cores: int, resource: str, end_ns: int) -> None:
+    """Stacked from core 0 up, as the masks are laid out."""
+    whole = len(outcome.decisions["core"]) // cores * cores
+    times = outcome.decisions["time_ns"][:whole:cores]
+    shares = outcome.decisions[resource][:whole].reshape(-1, cores)
+    shown = np.append(True, np.diff(shares, axis=0).any(axis=1)) & (times < end_ns)
+    if shown.any():
+        times, shares = (
+            np.append(times[shown], end_ns),
+            np.vstack([shares[shown], shares[shown][-1]]),
+        )
+        colours = [CORE_COLOURS(core % 9) for core in range(cores)]
+        axes.stackplot(times / 1e6, *shares.T, step="post", colors=colours, ec="0.35", lw=0.3)
+
+
+def draw_timeline(results: Results, outcomes: Mapping[Run, Outcome], window: Window) -> Figure:
+    """One task set under one or more policies."""
+    cores, platform = results.about["experiment"]["cores"], results.about["platform"]
+    first = next(iter(outcomes))
+    programs = sorted({task.program for task in outcomes[first].tasks})
+    end_ns = min(window[1], max(int(each.jobs["finish_ns"].max()) for each in outcomes.values()))
+    logged = all(outcome.decisions for outcome in outcomes.values())
+    resources = ("ways", "bandwidth") if logged else ()
+
+    rows = 1 + len(resources)
+    figure = Figure(figsize=(13, 1.3 + (0.6 + rows) * len(outcomes)), layout="constrained")
+    grid = figure.subplots(rows * len(outcomes), 1, sharex=True, squeeze=False)
+    for (run, outcome), (jobs, *rest) in zip(outcomes.items(), grid.reshape(-1, rows), strict=True):
+        jobs.set_title(run.policy, loc="left", fontweight="bold")
+        jobs.set_yticks(range(cores), [f"core {core}" for core in range(cores)])
+        jobs.set_ylim(-0.5, cores - 0.5)
+        for core in range(cores):
+            _draw_jobs(jobs, outcome, core, programs, window)
+        for axes, resource in zip(rest, resources, strict=True):
+            _draw_shares(axes, outcome, cores, resource, end_ns)
+            axes.set(ylabel=resource, ylim=(0, platform[resource]))
+    grid[-1, 0].set(xlim=(window[0] / 1e6, end_ns / 1e6), xlabel="milliseconds since the start")
+
+    keys = [
+        *(Patch(color=PROGRAM_COLOURS(i % 10), label=name) for i, name in enumerate(programs)),
+        Line2D([], [], color="k", marker="x", linestyle="", label="missed deadline"),
+        *(
+            Patch(color=CORE_COLOURS(i % 9), label=f"core {i}'s share")
+            for i in range(cores * logged)
+        ),
+    ]
+    figure.legend(handles=keys, loc="outside lower center", ncols=6, frameon=False)
+    title = f"Task set {first.taskset} at utilisation {first.utilization}. Target: {results.target}"
+    figure.suptitle(title, parse_math=False)
+    return figure

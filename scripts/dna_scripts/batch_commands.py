@@ -1,0 +1,97 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The dna commands that run experiments and show their results."""
+
+import re
+from importlib import resources
+from pathlib import Path
+
+import click
+
+from dna_common.errors import DnaError
+from dna_common.files import write_whole
+from dna_common.progress import say
+from dna_scripts.options import FILE, FOLDER, on_target, to_folder
+from dna_targets.where import SIM, Where
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+def example(folder: Path) -> None:
+    """Copy the example experiments and the shipped tables into DIR."""
+    files = {
+        folder / each.name: each.read_bytes()
+        for package in ("dna_examples", "dna_tables")
+        for each in resources.files(package).iterdir()
+        if each.name.endswith((".toml", ".sh", ".dna"))
+    }
+    for path in (path for path in files if path.suffix == ".toml"):
+        files[path] = re.sub(rb"\.\./\.\./workloads/tables/|scripts/examples/", b"", files[path])
+    if changed := [path for path in files if path.exists() and path.read_bytes() != files[path]]:
+        raise DnaError(f"{changed[0]} is there already, and differs: choose another folder")
+    for path, data in files.items():
+        write_whole(path, data)
+    say(f"Wrote {len(files)} files. Next: dna run {folder / 'paper.toml'} -o results")
+
+
+@click.command()
+@click.argument("experiment", metavar="EXPERIMENT.toml", type=FILE)
+@on_target(SIM)
+@click.option("--timeline", is_flag=True, help="Log and draw the first task set's decisions.")
+@to_folder
+def run(experiment: Path, where: Where, timeline: bool, output: Path) -> None:
+    """Run an experiment's task sets under each policy, and write jobs.csv and the report."""
+    from dna_emulator.build import find_build
+    from dna_report.report import report
+    from dna_scripts.batch import run_experiment
+
+    click.echo(report(run_experiment(experiment, output, where, find_build, timeline), output))
+    click.echo(f"Every job: {output / 'jobs.csv'}")
+
+
+@click.command("report")
+@click.argument("folder", metavar="DIR", type=FOLDER)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder to write in. The default is DIR.",
+)
+def report_(folder: Path, output: Path | None) -> None:
+    """Write an HTML page, PDF figures and CSV, from the task sets that have finished."""
+    from dna_report.report import report
+    from dna_scripts.results import read_results
+
+    click.echo(report(read_results(folder), output or folder))
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=FOLDER)
+@click.option("--utilization", type=float, help="Of the task set. The default is the first.")
+@click.option("--taskset", default=0, help="Its number, from 0.")
+@click.option("--policy", "policies", multiple=True, help="May be repeated. The default is all.")
+@click.option("--from", "from_ms", metavar="MS", default=0.0, type=click.FloatRange(0, 1e12))
+@click.option(
+    "--to", "to_ms", metavar="MS", type=float, help="[default: 800 later; 10,000 for .json]"
+)
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A .png, .pdf or .svg picture, or a .json trace for Perfetto.",
+)
+def timeline(
+    folder: Path,
+    utilization: float | None,
+    taskset: int,
+    policies: tuple[str, ...],
+    from_ms: float,
+    to_ms: float | None,
+    output: Path,
+) -> None:
+    """Show each core's jobs, ways and bandwidth over time, for one task set."""
+    from dna_report.single import write_timeline
+    from dna_scripts.results import read_results
+
+    write_timeline(read_results(folder), output, policies, utilization, taskset, from_ms, to_ms)
+    say(f"Wrote {output}")

@@ -1,0 +1,130 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Someone's Xen host, taken for one batch and then put back as it was.
+
+Before anything changes, a script that undoes it all is stored on the host. That is also the lock
+against other batches. It is in /var/run, which a reboot empties just as it resets Xen.
+"""
+
+import re
+import shlex
+import threading
+from collections.abc import Sequence
+from subprocess import CompletedProcess
+
+from dna_common.errors import DnaError
+from dna_targets.ssh import SSH_FAILED, Ssh
+from dna_targets.xen import GUEST, GUEST_MIB, POOL, Xen
+
+LOCK = "/var/run/dna-batch"
+UNDO = f"{LOCK}/undo"
+POLICY_OPTIONS = {
+    "min_ways": "-w",
+    "min_bandwidth": "-b",
+    "bandwidth": "-B",
+    "unit_mbps": "-u",
+    "tick_us": "-t",
+    "housekeeping_us": "-k",
+    "housekeeping_period_us": "-K",
+    "exclusive": "-x",
+}
+# Xen's own needs for a guest.
+SPARE_MIB = 32
+
+
+def _require_free(xen: Xen, cores: int) -> None:
+    """Undoing must never touch something that was there before."""
+    info, policy = xen.query("info"), xen.query("policy")
+    if info.get("unavailable"):
+        raise DnaError(f"DNA is unavailable there: {info['unavailable']}")
+    if policy["policy"] != "off" or xen.query("list") or xen.query("tables"):
+        raise DnaError("DNA is in use there. Turn it off, unbind its tasks and unload its tables")
+    pools = {row[0]: row[1:] for row in map(str.split, xen.xl("cpupool-list", "-c").splitlines())}
+    if POOL in pools or not xen.host.run(["xl", "domid", GUEST]).returncode:
+        raise DnaError(f"it already has a cpupool named {POOL} or a domain named {GUEST}")
+    if not set(map(str, range(cores + 1))) <= set("".join(pools.get("Pool-0", "")).split(",")):
+        raise DnaError(f"this needs CPUs 0 to {cores} to be in its Pool-0")
+    if (free := int(xen.info()["free_memory"])) < GUEST_MIB + SPARE_MIB:
+        raise DnaError(
+            f"it has {free} MiB free, and the guest needs {GUEST_MIB + SPARE_MIB}. "
+            "Boot it with a smaller dom0_mem"
+        )
+
+
+def _undo_script(xen: Xen, cores: int, folder: str) -> str:
+    policy = xen.query("policy")
+    options = " ".join(f"{option} {int(policy[key])}" for key, option in POLICY_OPTIONS.items())
+    # Xen drops the pinning of a vCPU whose CPUs leave its pool.
+    pins = re.findall(
+        r" (\d+) +(\d+) +\S+ +\S+ +[\d.]+ +([\d,-]+) / \S+$", xen.xl("vcpu-list"), re.MULTILINE
+    )
+    return "\n".join(
+        [
+            "set -e",
+            f"if xl domid {GUEST} >/dev/null 2>&1; then xl destroy {GUEST}; fi",
+            "xl dna-policy off",
+            "xl dna-tables | sed '1d; s/ .*//' | xargs -rn1 xl dna-unload",
+            f"xl dna-policy {options}",
+            f"if xl cpupool-list {POOL} >/dev/null 2>&1; then xl cpupool-destroy {POOL}; fi",
+            f"xl cpupool-cpu-add Pool-0 1-{cores} 2>/dev/null || true",
+            *(f"xl vcpu-pin {domain} {vcpu} {cpus} || true" for domain, vcpu, cpus in pins),
+            f"rm -rf {shlex.quote(folder)} {LOCK}\n",
+        ]
+    )
+
+
+class Borrowed:
+    """A Host that any thread may close."""
+
+    def __init__(self, target: str, owner: str) -> None:
+        """A batch with the same `owner` may clear up after one that was killed."""
+        self._ssh, self._owner = Ssh(target), owner
+        self._plain = Xen(self._ssh)
+        self._one_command = threading.Lock()
+        self._claimed = self._closed = False
+
+    def claim(self, cores: int) -> str:
+        """Returns a folder for our files."""
+        with self._one_command:
+            self._require_open()
+            xen = self._plain
+            if xen.host.run(["sh", "-c", "xl dna-info"]).returncode not in (0, 1):
+                raise DnaError("it has no xl with the dna-* commands on the PATH")
+            if xen.host.run(["cat", f"{LOCK}/owner"]).stdout == self._owner:
+                xen.run("sh", UNDO)
+            if not xen.host.run(["test", "-e", LOCK]).returncode:
+                raise DnaError(
+                    f"another batch is using it. If that has ended, run `sh {UNDO}` there"
+                )
+            _require_free(xen, cores)
+
+            folder = xen.run("mktemp", "-d", "/tmp/dna-batch.XXXXXX").strip()
+            script = _undo_script(xen, cores, folder)
+            take = f'mkdir {LOCK} && printf %s "$0" >{UNDO} && printf %s "$1" >{LOCK}/owner'
+            xen.run("sh", "-c", take, script, self._owner)
+            self._claimed = True
+            return folder
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise DnaError("the batch was stopped")
+
+    def run(self, argv: Sequence[str], stdin: bytes = b"") -> CompletedProcess[str]:
+        # ssh reconnects by itself, even to a host that has rebooted since.
+        guard = f'test -d {LOCK} || {{ echo it has restarted >&2; exit {SSH_FAILED}; }}; exec "$@"'
+        with self._one_command:
+            self._require_open()
+            return self._ssh.run(["sh", "-c", guard, "sh", *argv], stdin)
+
+    def close(self, restore: bool = True) -> None:
+        self._closed = True
+        with self._one_command:
+            try:
+                if restore and self._claimed:
+                    self._plain.run("sh", "-c", f"! test -e {UNDO} || sh {UNDO}")
+            except DnaError as error:
+                raise DnaError(
+                    f"{self._ssh.target} may not be as it was: run `sh {UNDO}` there. {error}"
+                ) from error
+            finally:
+                self._claimed = False
+                self._ssh.close()

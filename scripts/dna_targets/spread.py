@@ -1,0 +1,204 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Spreading work over Xen hosts, and carrying on when one is lost."""
+
+import contextlib
+import hashlib
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from dna_common import parallel
+from dna_common.errors import DnaError
+from dna_common.progress import Progress, rough_time, say
+from dna_emulator.build import Build
+from dna_targets.session import Job, RemoteSession, Session
+from dna_targets.ssh import HostLostError
+from dna_targets.where import EMULATOR, Where
+from dna_targets.work import Work
+from dna_targets.xen import Record
+
+BOOT_S = 50
+RETRY_S = 3
+MAX_DEFAULT_WORKERS = 8
+# More often than this, and the item itself must be bringing the host down.
+LOSSES_AN_ITEM = 3
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Batch(Generic[Item, Result]):
+    title: str
+    folder: Path
+    """Where the results go. Only a batch with the same may clear up after this one."""
+    job: Job[Item, Result]
+    work: Work[Item]
+    work_s: float
+    """A guess at all of it, on one host."""
+    accept: Callable[[Record], None]
+    """Given each host's build and platform before it is set up. Raises to refuse the host."""
+    begin: Callable[[Record], None]
+    """Given the same, once a host is ready."""
+    store: Callable[[Item, Result], None]
+
+    @property
+    def owner(self) -> str:
+        return hashlib.sha256(
+            f"{socket.gethostname()} {self.folder.resolve()}".encode()
+        ).hexdigest()
+
+
+class _Fleet:
+    """What the threads share. Each thread looks after one host."""
+
+    def __init__(self, batch: Batch[Any, Any], where: Where, build: Build, client: Any) -> None:
+        self.batch, self.where, self.build, self.client = batch, where, build, client
+        self.lock, self.stopping = threading.RLock(), threading.Event()
+        self.sessions: set[Session | RemoteSession] = set()
+        self.identity: Record | None = None
+        self.progress: Progress | None = None
+
+    def _new_session(self, target: str) -> Session | RemoteSession:
+        with self.lock:
+            if self.stopping.is_set():
+                raise DnaError("the batch was stopped")
+            arguments = target, self.batch.owner, self.batch.job
+            if not self.client:
+                session: Session | RemoteSession = Session(*arguments, self.build)
+            else:
+                taken = {each.worker for each in self.sessions if isinstance(each, RemoteSession)}
+                if not (free := set(parallel.workers_of(self.client)) - taken):
+                    raise HostLostError(f"no Dask worker is free to own {target}")
+                session = RemoteSession(self.client, min(free), *arguments, self.build.flavour)
+            self.sessions.add(session)
+            return session
+
+    def _drop(self, session: Session | RemoteSession) -> None:
+        with self.lock:
+            self.sessions.discard(session)
+        session.close(restore=False)
+
+    def _connect(self, target: str) -> Session | RemoteSession:
+        session = self._new_session(target)
+        try:
+            identity = session.open()
+            with self.lock:
+                self.identity = self.identity or identity
+                if identity != self.identity:
+                    raise DnaError(
+                        f"it is unlike another host, and their measurements must not be merged: "
+                        f"{identity}, against {self.identity}"
+                    )
+                self.batch.accept(identity)
+            session.prepare()
+        except HostLostError:
+            self._drop(session)
+            raise
+        except DnaError as error:
+            raise error if target == EMULATOR else DnaError(f"{target}: {error}") from None
+        with self.lock:
+            self.batch.begin(identity)
+            self.progress = self.progress or Progress(self.batch.title, self.batch.work.size)
+        return session
+
+    def _reconnect(self, target: str, lost: HostLostError) -> Session | RemoteSession:
+        say(f"warning: {lost}. Trying again for up to {rough_time(self.where.patience_s)}")
+        deadline = time.monotonic() + self.where.patience_s
+        while not self.stopping.wait(RETRY_S) and time.monotonic() < deadline:
+            with contextlib.suppress(HostLostError):
+                session = self._connect(target)
+                say(f"{target} is back")
+                return session
+        raise lost
+
+    def serve(self, target: str) -> None:
+        """A lost host's item goes back in the queue, and the host is set up afresh."""
+        losses = 0
+
+        def do(item: Any) -> None:
+            nonlocal losses
+            result = session.do(item)
+            with self.lock:
+                self.batch.store(item, result)
+            losses = 0
+            if self.progress:
+                self.progress.advance()
+
+        try:
+            session = self._connect(target)
+        except HostLostError as lost:
+            if self.identity is None:
+                raise
+            session = self._reconnect(target, lost)
+        while True:
+            try:
+                return self.batch.work.serve(do)
+            except HostLostError as lost:
+                self._drop(session)
+                if (losses := losses + 1) >= LOSSES_AN_ITEM:
+                    raise
+                session = self._reconnect(target, lost)
+
+    def close(self) -> None:
+        with self.lock:
+            self.stopping.set()
+            sessions = list(self.sessions)
+        for session in sessions:
+            try:
+                session.close()
+            except DnaError as error:
+                say(f"warning: {error}")
+
+
+def _hosts(batch: Batch[Any, Any], where: Where, client: Any) -> list[str]:
+    available = len(parallel.workers_of(client)) if client else None
+    if where.kind != EMULATOR:
+        if available is not None and available < len(where.targets):
+            raise DnaError(f"{len(where.targets)} hosts need as many Dask workers, not {available}")
+        return list(where.targets)
+    # As many as have a core of ours, and enough to do to repay booting.
+    cores = min(len(os.sched_getaffinity(0)), MAX_DEFAULT_WORKERS, int(batch.work_s / 20))
+    wanted = where.workers or available or max(1, cores)
+    return [EMULATOR] * min(wanted, available or wanted, batch.work.size)
+
+
+def _watch(fleet: _Fleet, pending: set[Any]) -> None:
+    """Until one host finds that no work is left."""
+    start = time.monotonic()
+    while True:
+        finished, pending = wait(pending, timeout=20, return_when=FIRST_COMPLETED)
+        for future in sorted(finished, key=lambda future: future.exception() is not None):
+            try:
+                future.result()
+                return
+            except HostLostError as lost:
+                if not pending:
+                    raise DnaError(
+                        f"{lost}. What has finished is kept; run again to resume"
+                    ) from None
+                say(f"warning: {lost}. The other hosts will do its work")
+        if fleet.progress:
+            fleet.progress.advance(0)
+        else:
+            say(f"Still booting after {time.monotonic() - start:.0f} s; it takes about {BOOT_S}")
+
+
+def spread(batch: Batch[Item, Result], where: Where, build: Build) -> None:
+    with parallel.dask_client(where.dask) if where.dask else contextlib.nullcontext() as client:
+        hosts = _hosts(batch, where, client)
+        estimate = rough_time(BOOT_S + batch.work_s / len(hosts))
+        on = f"{len(hosts)} emulated machine{'s' * (len(hosts) > 1)}"
+        on = on if where.kind == EMULATOR else ", ".join(hosts)
+        say(f"Booting a guest on {on}, for {batch.work.size} runs: about {estimate}")
+
+        fleet = _Fleet(batch, where, build, client)
+        # The hosts close first, which ends any thread that is still waiting for one.
+        with ThreadPoolExecutor(len(hosts)) as threads, contextlib.closing(fleet):
+            _watch(fleet, {threads.submit(fleet.serve, host) for host in hosts})

@@ -1,0 +1,105 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Python's side of sim.c: one task set under one policy."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import astuple
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dna_allocator import native
+from dna_allocator._native import ffi, lib
+from dna_common.errors import DnaError
+
+JOB_COLUMNS = ("start_ns", "finish_ns", "execution_ns", "instructions")
+LOG_COLUMNS = (
+    *("time_ns", "core", "task", "job", "instructions", "deadline_ns"),
+    *("ways", "bandwidth", "mask"),
+)
+TICK_NS = 10**6
+STEPS_A_CALL = 100_000
+
+Columns = dict[str, NDArray[np.int64]]
+
+
+class Periodic(NamedTuple):
+    table: native.LoadedTable
+    core: int
+    offset_ns: int
+    period_ns: int
+    deadline_ns: int
+    luck: NDArray[np.float64]
+    """For each job, from -1 for the fastest run to 1 for the table's worst."""
+    way_ns: float
+    """The time to refill one way with one bandwidth partition."""
+
+
+def jobs_between(offset_ns: int, end_ns: int, period_ns: int) -> int:
+    return int(lib.dna_jobs_between(offset_ns, end_ns, period_ns))
+
+
+def _check(tasks: Sequence[Periodic], limits: native.Limits, cores: int) -> None:
+    native.check_limits(limits, cores)
+    on_core = Counter(task.core for task in tasks)
+    if len(tasks) > lib.SIM_MAX_TASKS or max(on_core.values()) > lib.SIM_MAX_CORE_TASKS:
+        raise DnaError(
+            f"the limit is {lib.SIM_MAX_TASKS} tasks, and {lib.SIM_MAX_CORE_TASKS} on one core"
+        )
+    for task in tasks:
+        task.table.require(limits.ways, limits.bandwidth)
+        if not (0 <= task.core < cores and 1000 <= task.deadline_ns <= task.period_ns):
+            raise DnaError("a task needs one of the cores, and a deadline from 1 us to its period")
+
+
+def _pointer(kind: str, array: NDArray[Any]) -> Any:
+    return ffi.cast(f"{kind} *", array.ctypes.data)
+
+
+def simulate(
+    policy: str,
+    limits: native.Limits,
+    cores: int,
+    tasks: Sequence[Periodic],
+    logged_ns: tuple[int, int] | None = None,
+) -> tuple[Columns, Columns]:
+    """Every job, task by task, and the decisions between the two times of `logged_ns`."""
+    _check(tasks, limits, cores)
+    counts = [len(task.luck) for task in tasks]
+    records = np.zeros((sum(counts), lib.SIM_JOB_COLUMNS), dtype=np.int64)
+    lucks = [np.ascontiguousarray(task.luck, dtype=np.float64) for task in tasks]
+    owned = ffi.new("struct sim_task[]", len(tasks))
+    for own, task, luck, rows in zip(
+        owned, tasks, lucks, np.split(records, np.cumsum(counts)[:-1]), strict=True
+    ):
+        own.table, own.core, own.way_ns = task.table.pointer, task.core, task.way_ns
+        own.jobs = (task.offset_ns, task.period_ns, task.deadline_ns, len(luck), 0)
+        own.luck, own.records = _pointer("double", luck), _pointer("int64_t", rows)
+
+    # Besides the ticks, a job causes a decision as it is released and as it ends.
+    first, last = logged_ns or (0, -1)
+    room = cores * ((last - first) // TICK_NS + 2 + 2 * len(records)) if logged_ns else 0
+    log = np.empty((room, lib.SIM_LOG_COLUMNS), dtype=np.int64)
+    sim = ffi.new("struct sim *")
+    sim.policy, sim.tick = native.find_policy(policy), TICK_NS
+    sim.state.limits, sim.state.nr_cores = astuple(limits), cores
+    sim.tasks, sim.nr_tasks = owned, len(tasks)
+    sim.log, sim.log_room, sim.log_from, sim.log_until = _pointer("int64_t", log), room, first, last
+
+    lib.sim_start(sim, ffi.new("struct dna_plan_space *"))
+    while lib.sim_run(sim, STEPS_A_CALL):
+        pass
+
+    number = np.concatenate([np.arange(count) for count in counts])
+    core, offset, period, deadline = np.repeat([task[1:5] for task in tasks], counts, axis=0).T
+    release = offset + number * period
+    jobs = {
+        "task": np.repeat(np.arange(len(tasks)), counts),
+        "core": core,
+        "job": number,
+        "release_ns": release,
+        "deadline_ns": release + deadline,
+        **dict(zip(JOB_COLUMNS, records.T, strict=True)),
+    }
+    return jobs, dict(zip(LOG_COLUMNS, log[: sim.nr_logged].T.copy(), strict=True))

@@ -1,0 +1,80 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Several hosts, some of which misbehave. test_ssh.py has the real thing."""
+
+import threading
+from pathlib import Path
+
+import pytest
+
+from dna_common.errors import DnaError
+from dna_targets import spread
+from dna_targets.ssh import HostLostError
+from dna_targets.where import Where
+from dna_targets.work import Work
+
+
+@pytest.fixture
+def run(monkeypatch):
+    """Hosts are named for what they do."""
+    stored, closed, troubled = [], [], threading.Event()
+
+    class Session:
+        def __init__(self, target, *_):
+            self.name = target.removeprefix("ssh://")
+
+        def open(self):
+            if self.name == "dies" and troubled.is_set():
+                raise HostLostError("cannot reach dies")
+            return {"platform": self.name == "unlike"}
+
+        def prepare(self):
+            pass
+
+        def do(self, item):
+            if self.name == "dies" or (self.name == "drops" and not troubled.is_set()):
+                troubled.set()
+                raise HostLostError(f"cannot reach {self.name}")
+            if self.name == "fails":
+                raise DnaError("a job failed")
+            troubled.wait(20)
+            return self.name
+
+        def close(self, restore=True):
+            closed.append((self.name, restore))
+            troubled.set()
+
+    def run(*names):
+        batch = spread.Batch(
+            "test", Path(), None, Work(range(6)), 0, len, len, lambda *pair: stored.append(pair)
+        )
+        spread.spread(batch, Where(tuple(f"ssh://{name}" for name in names), patience_s=0.3), None)
+        return sorted(stored)
+
+    monkeypatch.setattr(spread, "Session", Session)
+    monkeypatch.setattr(spread, "RETRY_S", 0.01)
+    run.stored, run.closed = stored, closed
+    return run
+
+
+def test_a_host_that_comes_back_does_the_lost_item_again(run):
+    assert run("drops") == [(item, "drops") for item in range(6)]
+    assert run.closed == [("drops", False), ("drops", True)]
+
+
+def test_the_others_do_the_work_of_a_host_that_dies(run):
+    assert run("dies", "sound") == [(item, "sound") for item in range(6)]
+
+
+@pytest.mark.parametrize(
+    ("hosts", "reason"),
+    [
+        (["dies"], "run again to resume"),
+        (["sound", "fails"], "a job failed"),
+        (["sound", "unlike"], "must not be merged"),
+    ],
+)
+def test_a_batch_that_cannot_go_on_says_why_and_closes_every_host(run, hosts, reason):
+    with pytest.raises(DnaError, match=reason):
+        run(*hosts)
+    assert {name for name, _ in run.closed} == set(hosts)
+    assert len({host for _, host in run.stored}) <= 1
