@@ -77,6 +77,7 @@ def errors(results: Results) -> None:
         off_response = latency(made) / latency(real) - 1
         groups = dict.fromkeys(("all", run.policy), np.full(len(off), True))
         groups |= {program: programs == program for program in PROGRAMS}
+        groups |= {"first jobs": real.jobs["job"] == 0, "later jobs": real.jobs["job"] > 0}
         for group, own in groups.items():
             execution[group] += off[own].tolist()
             response[group] += off_response[own & calm].tolist()
@@ -84,7 +85,13 @@ def errors(results: Results) -> None:
     rows: list[list[object]] = [
         ["", "jobs", "execution", "signed", "90th", "no backlog", "response", "signed", "90th"]
     ]
-    for group in ("all", *results.about["experiment"]["policies"], *PROGRAMS):
+    for group in (
+        "all",
+        "first jobs",
+        "later jobs",
+        *results.about["experiment"]["policies"],
+        *PROGRAMS,
+    ):
         rows.append([group])
         for found in (execution[group], response[group]):
             middle, far = np.percentile(np.abs(found), [50, 90])

@@ -1,8 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
+import signal
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from dna_phasegen import authors
+
+# A run in the background ignores Ctrl-C, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded",

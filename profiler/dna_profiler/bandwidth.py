@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The guaranteed bandwidth: what memory delivers when every core does nothing but miss."""
 
+import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -77,7 +78,7 @@ def measure_bandwidth(cores: int, build: Build, where: Where) -> tuple[Record, d
     found: dict[Trial, float] = {}
     batch = Batch(
         title="Trials",
-        folder=Path("bandwidth"),
+        folder=Path(uuid.uuid4().hex),
         job=_Hogs(cores, programs),
         work=Work(trials),
         work_s=10,

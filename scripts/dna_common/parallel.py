@@ -34,7 +34,8 @@ def _require_workers(client: Any) -> None:
 @contextmanager
 def dask_client(address: str) -> Iterator[Any]:
     try:
-        from distributed import Client
+        from distributed import CancelledError, Client
+        from distributed.comm import CommClosedError
     except ImportError as error:
         raise DnaError(
             "--dask needs Dask here and on the workers: pip install distributed"
@@ -44,8 +45,13 @@ def dask_client(address: str) -> Iterator[Any]:
     except (OSError, ValueError) as error:
         raise DnaError(f"cannot reach a Dask scheduler at {address}: {error}") from error
     with client:
-        _require_workers(client)
-        yield client
+        try:
+            _require_workers(client)
+            yield client
+        except (CancelledError, CommClosedError) as error:
+            raise DnaError(
+                f"the Dask scheduler at {address} was lost. Run again to resume"
+            ) from error
 
 
 def attempt(function: Callable[..., Result], *arguments: Any) -> Result | DnaError:

@@ -13,12 +13,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 from dna_common.errors import DnaError
 from dna_scripts.results import Outcome, Results, Run
 
 RESAMPLES = 1000
 Z_95 = 1.96
+LEAST_FREEDOM = 4
 TAIL = 1e-4
 LATENCIES = {"mean": "Mean", "p9999": "99.99th percentile", "worst": "Worst"}
 # Latency over the relative deadline: 100 steps to each power of ten.
@@ -69,6 +71,17 @@ def _weights(sets: Sequence[Taskset]) -> Floats:
     return weights
 
 
+def _margin(sets: Sequence[Taskset]) -> float:
+    """The percentage to cut from each end. Resampling few sets understates their spread, so it is
+    less than 2.5, as Student's t would have it. NaN if they are too few for any interval."""
+    freedom = len(sets) - len({utilization for utilization, _ in sets})
+    if freedom < LEAST_FREEDOM:
+        return math.nan
+    return float(
+        100 * special.ndtr(math.sqrt(len(sets) / freedom) * special.stdtrit(freedom, 0.025))
+    )
+
+
 def _tail(samples: Sequence[Sample], weights: Floats, jobs: Floats) -> Floats:
     """The least latency that 99.99% of the jobs do not exceed."""
     ranks = np.floor(jobs * TAIL) + 1
@@ -85,8 +98,8 @@ def _tail(samples: Sequence[Sample], weights: Floats, jobs: Floats) -> Floats:
 class Group:
     """One policy on some task sets."""
 
-    def __init__(self, samples: Sequence[Sample], weights: Floats) -> None:
-        self.samples, self._varies = samples, bool((weights != 1).any())
+    def __init__(self, samples: Sequence[Sample], weights: Floats, margin: float) -> None:
+        self.samples, self._margin = samples, margin
         counts, missed, total, worst = np.array(
             [
                 (len(s.latencies_ms), s.missed, s.latencies_ms.sum(), s.latencies_ms[0])
@@ -127,9 +140,9 @@ class Group:
         return np.asarray(sum(sample.at_most for sample in self.samples) / self.jobs)
 
     def _estimate(self, drawn: Floats) -> Estimate:
-        if not self._varies:
+        if math.isnan(self._margin):
             return Estimate(float(drawn[0]))
-        low, high = np.percentile(drawn[1:], [2.5, 97.5])
+        low, high = np.percentile(drawn[1:], [self._margin, 100 - self._margin])
         return Estimate(float(drawn[0]), float(min(low, drawn[0])), float(max(high, drawn[0])))
 
     def __getitem__(self, name: str) -> Estimate:
@@ -163,8 +176,10 @@ class Analysis:
         }
 
         def groups(some: list[Taskset]) -> dict[str, Group]:
-            weights = _weights(some)
-            return {p: Group([samples[p][each] for each in some], weights) for p in policies}
+            weights, margin = _weights(some), _margin(some)
+            return {
+                p: Group([samples[p][each] for each in some], weights, margin) for p in policies
+            }
 
         utilizations = dict.fromkeys(utilization for utilization, _ in sets)
         by_utilization = {u: groups([each for each in sets if each[0] == u]) for u in utilizations}

@@ -87,7 +87,7 @@ def reductions(analysis: Analysis) -> Sheet:
 
 
 def costs(analysis: Analysis) -> Sheet:
-    kinds = {"cost_mean": "Mean", "cost_p99": "99th percentile", "cost_max": "Maximum"}
+    kinds = {"cost_mean": "Mean", "cost_p99": "Mean 99th percentile", "cost_max": "Maximum"}
     rows: list[list[Value]] = [
         [policy, *(group[key] for key in kinds)]
         for policy, group in analysis.overall.items()

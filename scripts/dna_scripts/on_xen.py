@@ -15,7 +15,7 @@ from dna_scripts.experiment import Experiment
 from dna_scripts.plan import Plan
 from dna_scripts.results import Outcome, Run
 from dna_scripts.tasksets import Task
-from dna_targets.xen import DEFAULT_UNIT_MBPS, GUEST, Xen
+from dna_targets.xen import GUEST, Xen
 from dna_workloads import catalogue
 from dna_workloads.program import Program
 
@@ -56,7 +56,7 @@ class ExperimentJob:
 
     @property
     def unit_mbps(self) -> int:
-        return self.plan.unit_mbps(DEFAULT_UNIT_MBPS)
+        return self.plan.unit_mbps
 
     def prepare(self, xen: Xen) -> None:
         limits = self.plan.limits

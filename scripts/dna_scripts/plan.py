@@ -16,6 +16,7 @@ from dna_profiler.windows import config_text
 from dna_scripts import placement
 from dna_scripts.experiment import Experiment, suggestion
 from dna_scripts.tasksets import Task, draw_taskset, given_taskset
+from dna_targets.xen import DEFAULT_UNIT_MBPS
 
 # Xen holds no pointer into the file, and neither does this.
 loaded = functools.lru_cache(64)(native.LoadedTable)
@@ -29,6 +30,9 @@ def read_tables(experiment: Experiment, home: Path) -> dict[str, Table]:
             raise DnaError(f"{path}: another table in the experiment is named {table.name} too")
         if not table.platform.cpu:
             say(f"warning: {path} does not say where it was measured")
+        unit = table.platform.unit_mbps
+        if unit and experiment.unit_mbps not in (None, unit) and not experiment.force:
+            raise DnaError(f"{path} was measured with partitions of {unit} MB/s: remove unit_mbps")
         tables[table.name] = table
     if unknown := experiment.programs.keys() - tables.keys():
         raise DnaError(
@@ -93,6 +97,7 @@ class Plan:
         given = self.unplaced(0, 0) if self.experiment.tasks else []
         return self.experiment.utilizations or [round(sum(t.utilization for t in given), 3)]
 
-    def unit_mbps(self, otherwise: int) -> int:
+    @property
+    def unit_mbps(self) -> int:
         known = [platform.unit_mbps for platform in self.platforms.values() if platform.unit_mbps]
-        return self.experiment.unit_mbps or (known[0] if known else otherwise)
+        return self.experiment.unit_mbps or (known[0] if known else DEFAULT_UNIT_MBPS)

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from dna_allocator import native
 from dna_allocator.simulate import Periodic, jobs_between, simulate
 from dna_common.errors import DnaError
-from dna_profiler.windows import AUTHORS_UNIT_MBPS
 from dna_scripts.plan import Plan, loaded
 from dna_scripts.results import Outcome, Run
 from dna_scripts.tasksets import Task
@@ -69,7 +68,7 @@ def _periodic(plan: Plan, tasks: Sequence[Task], run: Run) -> list[Periodic]:
                 f"a run is limited to {MAX_JOBS:,} jobs and 10^9 s of work: shorten duration_s"
             )
         platform = plan.platforms[task.program]
-        unit_mbps = platform.unit_mbps or asked.unit_mbps or AUTHORS_UNIT_MBPS
+        unit_mbps = platform.unit_mbps or plan.unit_mbps
         way_ns = (platform.way_kib or asked.way_kib) * 1024 * 1e3 / unit_mbps
         made.append(
             Periodic(

@@ -8,25 +8,16 @@ against other batches. It is in /var/run, which a reboot empties just as it rese
 import re
 import shlex
 import threading
+import uuid
 from collections.abc import Sequence
 from subprocess import CompletedProcess
 
 from dna_common.errors import DnaError
 from dna_targets.ssh import SSH_FAILED, Ssh
-from dna_targets.xen import GUEST, GUEST_MIB, POOL, Xen
+from dna_targets.xen import GUEST, GUEST_MIB, POLICY_OPTIONS, POOL, Xen
 
 LOCK = "/var/run/dna-batch"
 UNDO = f"{LOCK}/undo"
-POLICY_OPTIONS = {
-    "min_ways": "-w",
-    "min_bandwidth": "-b",
-    "bandwidth": "-B",
-    "unit_mbps": "-u",
-    "tick_us": "-t",
-    "housekeeping_us": "-k",
-    "housekeeping_period_us": "-K",
-    "exclusive": "-x",
-}
 # Xen's own needs for a guest.
 SPARE_MIB = 32
 
@@ -52,11 +43,13 @@ def _require_free(xen: Xen, cores: int) -> None:
 
 def _undo_script(xen: Xen, cores: int, folder: str) -> str:
     policy = xen.query("policy")
-    options = " ".join(f"{option} {int(policy[key])}" for key, option in POLICY_OPTIONS.items())
-    # Xen drops the pinning of a vCPU whose CPUs leave its pool.
+    options = " ".join(f"{flag} {int(policy[key])}" for key, (flag, _) in POLICY_OPTIONS.items())
+    # Xen drops the pinning of a vCPU whose CPUs all leave its pool.
     pins = re.findall(
         r" (\d+) +(\d+) +\S+ +\S+ +[\d.]+ +([\d,-]+) / \S+$", xen.xl("vcpu-list"), re.MULTILINE
     )
+    pins = [pin for pin in pins if all(1 <= int(n) <= cores for n in re.findall(r"\d+", pin[2]))]
+    cpus = ",".join(map(str, range(cores + 1)))
     return "\n".join(
         [
             "set -e",
@@ -66,7 +59,9 @@ def _undo_script(xen: Xen, cores: int, folder: str) -> str:
             f"xl dna-policy {options}",
             f"if xl cpupool-list {POOL} >/dev/null 2>&1; then xl cpupool-destroy {POOL}; fi",
             f"xl cpupool-cpu-add Pool-0 1-{cores} 2>/dev/null || true",
-            *(f"xl vcpu-pin {domain} {vcpu} {cpus} || true" for domain, vcpu, cpus in pins),
+            # Adding a range succeeds even if some of it did not.
+            f"xl cpupool-list -c Pool-0 | grep -qE ' {cpus}(,| *$)'",
+            *(f"xl vcpu-pin {domain} {vcpu} {own} || true" for domain, vcpu, own in pins),
             f"rm -rf {shlex.quote(folder)} {LOCK}\n",
         ]
     )
@@ -77,7 +72,9 @@ class Borrowed:
 
     def __init__(self, target: str, owner: str) -> None:
         """A batch with the same `owner` may clear up after one that was killed."""
-        self._ssh, self._owner = Ssh(target), owner
+        self._ssh, self._owner = Ssh(target), f"{owner} {target}"
+        self._token = f"{LOCK}/{uuid.uuid4().hex}"
+        """While this file exists, the host is ours."""
         self._plain = Xen(self._ssh)
         self._one_command = threading.Lock()
         self._claimed = self._closed = False
@@ -87,7 +84,7 @@ class Borrowed:
         with self._one_command:
             self._require_open()
             xen = self._plain
-            if xen.host.run(["sh", "-c", "xl dna-info"]).returncode not in (0, 1):
+            if "dna-info" not in xen.host.run(["xl", "help"]).stdout:
                 raise DnaError("it has no xl with the dna-* commands on the PATH")
             if xen.host.run(["cat", f"{LOCK}/owner"]).stdout == self._owner:
                 xen.run("sh", UNDO)
@@ -100,8 +97,8 @@ class Borrowed:
             folder = xen.run("mktemp", "-d", "/tmp/dna-batch.XXXXXX").strip()
             script = _undo_script(xen, cores, folder)
             take = f'mkdir {LOCK} && printf %s "$0" >{UNDO} && printf %s "$1" >{LOCK}/owner'
-            xen.run("sh", "-c", take, script, self._owner)
             self._claimed = True
+            xen.run("sh", "-c", f"{take} && touch {self._token}", script, self._owner)
             return folder
 
     def _require_open(self) -> None:
@@ -110,21 +107,18 @@ class Borrowed:
 
     def run(self, argv: Sequence[str], stdin: bytes = b"") -> CompletedProcess[str]:
         # ssh reconnects by itself, even to a host that has rebooted since.
-        guard = f'test -d {LOCK} || {{ echo it has restarted >&2; exit {SSH_FAILED}; }}; exec "$@"'
+        lost = f"echo it has restarted, or was taken from us >&2; exit {SSH_FAILED}"
+        guard = f'test -e {self._token} || {{ {lost}; }}; exec "$@"'
         with self._one_command:
             self._require_open()
             return self._ssh.run(["sh", "-c", guard, "sh", *argv], stdin)
 
-    def close(self, restore: bool = True) -> None:
+    def close(self) -> None:
         self._closed = True
         with self._one_command:
             try:
-                if restore and self._claimed:
-                    self._plain.run("sh", "-c", f"! test -e {UNDO} || sh {UNDO}")
-            except DnaError as error:
-                raise DnaError(
-                    f"{self._ssh.target} may not be as it was: run `sh {UNDO}` there. {error}"
-                ) from error
+                if self._claimed:
+                    self._plain.run("sh", "-c", f"! test -e {self._token} || sh {UNDO}")
             finally:
                 self._claimed = False
                 self._ssh.close()

@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """One Xen host set up for one job, from this process or from a Dask worker."""
 
+import asyncio
+import contextlib
+import time
 import uuid
 from typing import Any, Protocol, TypeVar
 
@@ -11,13 +14,14 @@ from dna_emulator.machine import Hardware, Machine
 from dna_targets.borrowed import Borrowed
 from dna_targets.ssh import HostLostError
 from dna_targets.where import EMULATOR
-from dna_targets.xen import GUEST_FILES, Record, Xen
+from dna_targets.xen import GUEST_FILES, POLICY_OPTIONS, Record, Xen
 from dna_workloads import ramdisk
 
 Item_contra = TypeVar("Item_contra", contravariant=True)
 Result_co = TypeVar("Result_co", covariant=True)
 
 POLL_S = 2
+FETCH_S = (10, 60, 600)
 
 
 class Job(Protocol[Item_contra, Result_co]):
@@ -54,11 +58,13 @@ class Session:
         if isinstance(self._host, Borrowed):
             xen.folder = self._host.claim(self._job.cores)
             info = xen.info()
-            build = f"Xen {info['xen_version']}, threads a core: {info['threads_per_core']}"
+            identity = {"build": f"Xen {info['xen_version']} {info.get('build_id', '')}".strip()}
+            identity["smt"] = "off" if info["threads_per_core"] == "1" else "on"
         else:
-            build = self._found_build().digest()
-        xen.xl("dna-policy", "--unit", self._job.unit_mbps)
-        return {"build": build, "platform": xen.platform()}
+            identity = {"build": self._found_build().digest()}
+        defaults = (word for option in POLICY_OPTIONS.values() for word in option)
+        xen.xl("dna-policy", *defaults, "--unit", self._job.unit_mbps)
+        return {**identity, "platform": xen.platform()}
 
     def prepare(self) -> None:
         xen = self._xen
@@ -72,11 +78,8 @@ class Session:
     def do(self, item: Any) -> Any:
         return self._job.do(self._xen, item)
 
-    def close(self, restore: bool = True) -> None:
-        if isinstance(self._host, Borrowed):
-            self._host.close(restore)
-        else:
-            self._host.close()
+    def close(self) -> None:
+        self._host.close()
 
 
 _on_this_worker: dict[str, Session] = {}
@@ -87,9 +90,15 @@ def _call(key: str, method: str, *arguments: Any) -> Any:
         _on_this_worker[key] = Session(*arguments)
         return None
     if key not in _on_this_worker:
-        return None if method == "close" else HostLostError("its Dask worker has restarted")
-    session = _on_this_worker.pop(key) if method == "close" else _on_this_worker[key]
-    return getattr(session, method)(*arguments)
+        raise HostLostError("its Dask worker has restarted")
+    return getattr(_on_this_worker[key], method)(*arguments)
+
+
+async def _close(key: str) -> DnaError | None:
+    """Not as a task, which would queue behind the run that it is meant to end."""
+    if session := _on_this_worker.pop(key, None):
+        return await asyncio.to_thread(parallel.attempt, session.close)
+    return None
 
 
 class RemoteSession:
@@ -103,17 +112,24 @@ class RemoteSession:
         future = self._client.submit(
             parallel.attempt, _call, self._key, method, *arguments, workers=self.worker, pure=False
         )
-        while True:
-            try:
-                result = future.result(POLL_S)
-            except TimeoutError:
-                if self.worker not in parallel.workers_of(self._client):
-                    future.cancel()
-                    raise HostLostError(f"the Dask worker {self.worker} has died") from None
-            else:
-                if isinstance(result, DnaError):
+        check = time.monotonic()
+        while not future.done():
+            time.sleep(0.01)
+            if time.monotonic() > check:
+                check = time.monotonic() + POLL_S
+                self._require_worker()
+        # Were the worker to die now, Dask would wait for ever to fetch the result.
+        for seconds in FETCH_S:
+            with contextlib.suppress(TimeoutError):
+                if isinstance(result := future.result(seconds), DnaError):
                     raise result
                 return result
+            self._require_worker()
+        raise HostLostError(f"the Dask worker {self.worker} does not deliver its result")
+
+    def _require_worker(self) -> None:
+        if self.worker not in parallel.workers_of(self._client):
+            raise HostLostError(f"the Dask worker {self.worker} has died")
 
     def open(self) -> Record:
         return dict(self._call("open"))
@@ -124,6 +140,11 @@ class RemoteSession:
     def do(self, item: Any) -> Any:
         return self._call("do", item)
 
-    def close(self, restore: bool = True) -> None:
-        if self.worker in parallel.workers_of(self._client):
-            self._call("close", restore)
+    def close(self) -> None:
+        self._require_worker()
+        try:
+            error = self._client.run(_close, self._key, workers=[self.worker])[self.worker]
+        except OSError as lost:
+            raise HostLostError(f"the Dask worker {self.worker} has died") from lost
+        if error:
+            raise error

@@ -17,6 +17,7 @@ from dna_common import parallel
 from dna_common.errors import DnaError
 from dna_common.progress import Progress, rough_time, say
 from dna_emulator.build import Build
+from dna_targets.borrowed import UNDO
 from dna_targets.session import Job, RemoteSession, Session
 from dna_targets.ssh import HostLostError
 from dna_targets.where import EMULATOR, Where
@@ -61,7 +62,8 @@ class _Fleet:
     def __init__(self, batch: Batch[Any, Any], where: Where, build: Build, client: Any) -> None:
         self.batch, self.where, self.build, self.client = batch, where, build, client
         self.lock, self.stopping = threading.RLock(), threading.Event()
-        self.sessions: set[Session | RemoteSession] = set()
+        self.sessions: dict[Session | RemoteSession, str] = {}
+        self.unrestored: set[str] = set()
         self.identity: Record | None = None
         self.progress: Progress | None = None
 
@@ -77,18 +79,25 @@ class _Fleet:
                 if not (free := set(parallel.workers_of(self.client)) - taken):
                     raise HostLostError(f"no Dask worker is free to own {target}")
                 session = RemoteSession(self.client, min(free), *arguments, self.build.flavour)
-            self.sessions.add(session)
+            self.sessions[session] = target
             return session
 
     def _drop(self, session: Session | RemoteSession) -> None:
+        """Put its host back, if that can be reached."""
         with self.lock:
-            self.sessions.discard(session)
-        session.close(restore=False)
+            target = self.sessions.pop(session, None)
+        if target:
+            self.unrestored.add(target)
+            with contextlib.suppress(DnaError):
+                session.close()
+                self.unrestored.discard(target)
 
     def _connect(self, target: str) -> Session | RemoteSession:
         session = self._new_session(target)
         try:
             identity = session.open()
+            if identity.get("smt") == "on":
+                say(f"warning: {target} has SMT on, so tasks will share cores with others")
             with self.lock:
                 self.identity = self.identity or identity
                 if identity != self.identity:
@@ -98,11 +107,10 @@ class _Fleet:
                     )
                 self.batch.accept(identity)
             session.prepare()
-        except HostLostError:
-            self._drop(session)
-            raise
         except DnaError as error:
-            raise error if target == EMULATOR else DnaError(f"{target}: {error}") from None
+            self._drop(session)
+            is_named = target == EMULATOR or isinstance(error, HostLostError)
+            raise error if is_named else DnaError(f"{target}: {error}") from None
         with self.lock:
             self.batch.begin(identity)
             self.progress = self.progress or Progress(self.batch.title, self.batch.work.size)
@@ -112,8 +120,11 @@ class _Fleet:
         say(f"warning: {lost}. Trying again for up to {rough_time(self.where.patience_s)}")
         deadline = time.monotonic() + self.where.patience_s
         while not self.stopping.wait(RETRY_S) and time.monotonic() < deadline:
-            with contextlib.suppress(HostLostError):
+            try:
                 session = self._connect(target)
+            except DnaError as error:  # Its sshd may be up before its Xen tools are.
+                lost = HostLostError(str(error))
+            else:
                 say(f"{target} is back")
                 return session
         raise lost
@@ -150,11 +161,17 @@ class _Fleet:
         with self.lock:
             self.stopping.set()
             sessions = list(self.sessions)
-        for session in sessions:
-            try:
-                session.close()
-            except DnaError as error:
-                say(f"warning: {error}")
+        if sessions and self.where.kind != EMULATOR:
+            say("Putting the hosts back as they were")
+        closing = [threading.Thread(target=self._drop, args=[each]) for each in sessions]
+        try:
+            for thread in closing:
+                thread.start()
+            for thread in closing:
+                thread.join()
+        finally:
+            for target in sorted(self.unrestored - {EMULATOR}):
+                say(f"warning: {target} may still be set up. If so, run `sh {UNDO}` there")
 
 
 def _hosts(batch: Batch[Any, Any], where: Where, client: Any) -> list[str]:

@@ -18,6 +18,17 @@ GUEST_OPTIONS = (
     "console=hvc0 quiet mitigations=off cryptomgr.notests init_on_alloc=0 norandmaps nowatchdog"
 )
 WAIT_TIMED_OUT = 3
+# Each parameter's option, and its value in a batch. A host keeps whatever was set last.
+POLICY_OPTIONS = {
+    "min_ways": ("-w", 3),
+    "min_bandwidth": ("-b", 1),
+    "bandwidth": ("-B", 20),
+    "unit_mbps": ("-u", DEFAULT_UNIT_MBPS),
+    "tick_us": ("-t", 1000),
+    "housekeeping_us": ("-k", 50),
+    "housekeeping_period_us": ("-K", 10_000),
+    "exclusive": ("-x", 0),
+}
 
 Record = dict[str, Any]
 

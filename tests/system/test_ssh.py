@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 
 from dna_emulator.machine import Machine
+from dna_scripts.results import read_results
+from dna_targets.xen import GUEST_FILES
 from dna_workloads import ramdisk
 from helpers import DNA, ROOT, dna, dna_refuses, rows_of, wait_until
 from system.rig import Rig
@@ -46,13 +48,18 @@ class Server:
             f"UserKnownHostsFile {self.folder}/known\nStrictHostKeyChecking no\n"
         )
 
-    def boot(self):
+    def boot(self, with_guest_files=True):
         files = {str(SERVER): SERVER, **ramdisk.libraries(SERVER)}
         files["/etc/host_key"] = self.folder / "host_key"
         files["/root/.ssh/authorized_keys"] = self.folder / "id.pub"
         self.machine = Machine(self.build, files=files, port=self.port)
         self.xen = Rig(self.machine)
         self.xen.do("dna-policy -w 4 -t 2ms")
+        # Someone else's guest, whose pinning Xen drops when CPU 2 leaves the pool.
+        bystander = f'name="other" kernel="{GUEST_FILES}/vmlinux" memory=128 cpus="2"'
+        self.xen.do(f"create -qpe /dev/null {bystander}")
+        if not with_guest_files:
+            self.xen.run("rm", "-r", GUEST_FILES)
         self.xen.run("sh", "-c", SERVE)
         self.as_found = self.state()
 
@@ -129,10 +136,13 @@ def test_a_batch_survives_a_dropped_connection_and_a_crash_and_matches_the_simul
         server.xen.run("killall", "nc")
         wait_until(lambda: list(out.glob("runs/*.npz")), batch)
         server.machine.close()
-        server.boot()
+        server.boot(with_guest_files=False)
         said = batch.stderr.read()
     assert batch.returncode == 0 and said.count("Trying again") == 2, said
     assert "Target: emulator, over SSH" in dna("report", out)
+
+    stats = read_results(out).outcome(read_results(out).finished[-1]).stats
+    assert stats["decisions"] > 800, "the host's own tick of 2 ms must not be used"
 
     dna("run", experiment, "-o", tmp_path / "sim")
     real, made = (rows_of(folder / "jobs.csv") for folder in (out, tmp_path / "sim"))

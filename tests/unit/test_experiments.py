@@ -56,6 +56,7 @@ def written(task):
         (GOOD.replace("xz.dna", "gone.dna"), "gone.dna: No such file"),
         (GOOD.replace("controller", "xz"), "named xz too"),
         (GOOD.replace("seed = 1", "seed = "), "line 7"),
+        (GOOD + "unit_mbps = 700", "partitions of 70 MB/s"),
         (GOOD + "ways = 21", "does not cover 21 x 20"),
         (GOOD + 'placement = "best"', "'worst-fit' or 'vc2m'"),
         (GOOD + TASK, "either utilizations"),

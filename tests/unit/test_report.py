@@ -61,11 +61,6 @@ def test_the_numbers_are_those_of_the_jobs(out):
                 key = column.removesuffix("_ms")
                 expected = base[key] / own[key] if name == "reduction" else own[key]
                 assert float(row[column]) == pytest.approx(expected, rel=1e-5), (name, row)
-                assert (
-                    float(row[f"{column}_low"])
-                    <= float(row[column])
-                    <= float(row[f"{column}_high"])
-                )
                 checked += 1
     assert checked == 39
 
@@ -85,7 +80,7 @@ def test_an_interval_has_about_the_width_that_the_sets_spread_implies(out):
     rows = rows_of(out / "report/latency.csv")
     (row,) = (row for row in rows if (row["utilization"], row["policy"]) == ("1.2", "dna"))
     width = float(row["mean_ms_high"]) - float(row["mean_ms_low"])
-    assert width == pytest.approx(2 * 1.96 * np.std(means) / 6**0.5, rel=0.3)
+    assert width == pytest.approx(2 * 2.571 * np.std(means, ddof=1) / 6**0.5, rel=0.25)
 
 
 def test_wilsons_interval():

@@ -25,6 +25,8 @@ def run(monkeypatch):
         def open(self):
             if self.name == "dies" and troubled.is_set():
                 raise HostLostError("cannot reach dies")
+            if self.name == "drops" and len(closed) == 1:
+                raise DnaError("xenstored is not running yet")
             return {"platform": self.name == "unlike"}
 
         def prepare(self):
@@ -39,15 +41,17 @@ def run(monkeypatch):
             troubled.wait(20)
             return self.name
 
-        def close(self, restore=True):
-            closed.append((self.name, restore))
+        def close(self):
+            closed.append(self.name)
             troubled.set()
+            if self.name == "dies":
+                raise HostLostError("cannot reach dies")
 
     def run(*names):
         batch = spread.Batch(
             "test", Path(), None, Work(range(6)), 0, len, len, lambda *pair: stored.append(pair)
         )
-        spread.spread(batch, Where(tuple(f"ssh://{name}" for name in names), patience_s=0.3), None)
+        spread.spread(batch, Where(tuple(f"ssh://{name}" for name in names), patience_s=1), None)
         return sorted(stored)
 
     monkeypatch.setattr(spread, "Session", Session)
@@ -58,11 +62,12 @@ def run(monkeypatch):
 
 def test_a_host_that_comes_back_does_the_lost_item_again(run):
     assert run("drops") == [(item, "drops") for item in range(6)]
-    assert run.closed == [("drops", False), ("drops", True)]
+    assert run.closed == ["drops"] * 3
 
 
-def test_the_others_do_the_work_of_a_host_that_dies(run):
+def test_the_others_do_the_work_of_a_host_that_dies(run, capsys):
     assert run("dies", "sound") == [(item, "sound") for item in range(6)]
+    assert "ssh://dies may still be set up" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -76,5 +81,5 @@ def test_the_others_do_the_work_of_a_host_that_dies(run):
 def test_a_batch_that_cannot_go_on_says_why_and_closes_every_host(run, hosts, reason):
     with pytest.raises(DnaError, match=reason):
         run(*hosts)
-    assert {name for name, _ in run.closed} == set(hosts)
+    assert set(run.closed) == set(hosts)
     assert len({host for _, host in run.stored}) <= 1
