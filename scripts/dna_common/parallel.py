@@ -2,6 +2,7 @@
 """Running independent calls on this machine's cores, or on a Dask cluster."""
 
 import itertools
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -105,6 +106,8 @@ def unordered(
         with dask_client(dask) as client:
             yield from _on_dask(client, function, iter(calls))
         return
+    # It would lecture about the results that Ctrl-C or an error leaves unread.
+    warnings.filterwarnings("ignore", ".*adjusting the input task iterator", UserWarning)
     yield from Parallel(
         workers or -1,
         prefer="threads" if threads else "processes",

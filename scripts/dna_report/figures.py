@@ -40,7 +40,7 @@ def _panels(analysis: Analysis, count: int) -> tuple[Figure, Sequence[Axes]]:
 
 def _errors(estimates: Sequence[Estimate]) -> Any:
     value, low, high = np.array(estimates).T
-    return np.nan_to_num([value - low, high - value])
+    return None if np.isnan(low).all() else np.nan_to_num([value - low, high - value])
 
 
 def _curve(axes: Axes, analysis: Analysis, policy: str, estimates: Sequence[Estimate]) -> None:
@@ -58,6 +58,7 @@ def _curve(axes: Axes, analysis: Analysis, policy: str, estimates: Sequence[Esti
 def _plain_log(axes: Axes, values: Sequence[float]) -> None:
     if max(values) > 20 * min(values):
         axes.set_yscale("log")
+        axes.yaxis.set_minor_formatter("")
         axes.yaxis.set_major_formatter("{x:,.10g}")
     else:
         axes.set_ylim(bottom=0)

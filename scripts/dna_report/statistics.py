@@ -74,8 +74,8 @@ def _weights(sets: Sequence[Taskset]) -> Floats:
 def _margin(sets: Sequence[Taskset]) -> float:
     """The percentage to cut from each end. Resampling few sets understates their spread, so it is
     less than 2.5, as Student's t would have it. NaN if they are too few for any interval."""
-    freedom = len(sets) - len({utilization for utilization, _ in sets})
-    if freedom < LEAST_FREEDOM:
+    counts = Counter(utilization for utilization, _ in sets)
+    if (freedom := len(sets) - len(counts)) < LEAST_FREEDOM or min(counts.values()) < 2:
         return math.nan
     return float(
         100 * special.ndtr(math.sqrt(len(sets) / freedom) * special.stdtrit(freedom, 0.025))
@@ -133,6 +133,8 @@ class Group:
 
     @property
     def schedulable(self) -> Estimate:
+        if math.isnan(self._margin):
+            return Estimate(self.met / len(self.samples))
         return wilson(self.met, len(self.samples))
 
     @property
@@ -177,6 +179,9 @@ class Analysis:
 
         def groups(some: list[Taskset]) -> dict[str, Group]:
             weights, margin = _weights(some), _margin(some)
+            first = [samples[policies[0]][each].latencies_ms for each in some]
+            if all(np.array_equal(first[0], other) for other in first):
+                margin = math.nan  # A written set, repeated with no variation, is one set.
             return {
                 p: Group([samples[p][each] for each in some], weights, margin) for p in policies
             }

@@ -29,6 +29,7 @@ from dna_targets.xen import Record
 from dna_workloads.program import guest_archive
 
 EMULATOR_S_A_BUSY_S = 9
+REPORT_S = 5
 SET_UP_S = 10
 SIM_LOGGED_NS = (0, 10**10)
 
@@ -42,7 +43,6 @@ class _Folder:
             "experiment": plan.experiment.model_dump(),
             "tables": {name: hashlib.sha256(data).hexdigest() for name, data in plan.files.items()},
             "target": where.kind,
-            "timeline": timeline,
         }
         MANIFEST.check(path, self.about)
         self.runs = results.runs_of(self.about | {"utilizations": plan.utilizations})
@@ -60,10 +60,12 @@ class _Folder:
         MANIFEST.check(self.path, self.about | identity)
 
     def begin(self, identity: Record) -> None:
+        started = MANIFEST.path(self.path).exists()
         versions = {name: version(name) for name in ("xen-dna", "numpy", "scikit-learn")}
         MANIFEST.write(
             self.path,
             self.about | identity,
+            timeline=self.timeline or (started and MANIFEST.read(self.path)["timeline"]),
             utilizations=self.plan.utilizations,
             versions=versions | {"python": platform.python_version()},
             hosts=[target for target in self.where.targets if target != self.where.kind],
@@ -78,7 +80,9 @@ def _simulate(folder: _Folder) -> None:
     if not (todo := folder.lacking()):
         return
     estimate = simulated.estimate_s(plan, todo) / (where.workers or cpu_count())
-    on = f"the cluster at {where.dask}" if where.dask else f"about {rough_time(max(estimate, 1))}"
+    on = (
+        f"the cluster at {where.dask}" if where.dask else f"about {rough_time(estimate + REPORT_S)}"
+    )
     say(f"{len(todo)} runs on the simulator: {on}")
 
     sets = [list(runs) for _, runs in itertools.groupby(todo, lambda run: run[1:])]
@@ -136,10 +140,17 @@ def run_experiment(
     folder = _Folder(output, plan, where, timeline)
 
     with exclusively(output):
-        if where.kind == SIM:
-            _simulate(folder)
-        else:
-            _run_on_xen(folder, tables, path.parent, find_build())
+        try:
+            if where.kind == SIM:
+                _simulate(folder)
+            else:
+                _run_on_xen(folder, tables, path.parent, find_build())
+        except KeyboardInterrupt:
+            saved = sum(run.path(output).exists() for run in folder.runs)
+            say(f"{saved} of {len(folder.runs)} runs are saved. The same command does the rest")
+            raise
         found = results.read_results(output)
         results.write_csv_files(output, found)
+    if timeline and not found.outcome(found.planned[0]).decisions:
+        say("note: the first task set had already run without --timeline. Use dna timeline")
     return found

@@ -82,6 +82,8 @@ def _check_task(task: GivenTask, experiment: Experiment) -> str | None:
         return f"the cores are 0 to {experiment.cores - 1}"
     if task.core is not None and experiment.placement == "vc2m":
         return "placement vc2m chooses every task's core"
+    if (task.stop_s or 0) > experiment.duration_s:
+        return "stop_s is after duration_s"
     if min(task.stop_s or 1e9, experiment.duration_s) - task.start_s < 1e-6:
         return "start_s must be before stop_s and duration_s"
     return None

@@ -33,6 +33,9 @@ def read_tables(experiment: Experiment, home: Path) -> dict[str, Table]:
         unit = table.platform.unit_mbps
         if unit and experiment.unit_mbps not in (None, unit) and not experiment.force:
             raise DnaError(f"{path} was measured with partitions of {unit} MB/s: remove unit_mbps")
+        kib = table.platform.way_kib
+        if kib not in (0, experiment.way_kib) and "way_kib" in experiment.model_fields_set:
+            raise DnaError(f"{path} was measured with ways of {kib} KiB: remove way_kib")
         tables[table.name] = table
     if unknown := experiment.programs.keys() - tables.keys():
         raise DnaError(
@@ -55,7 +58,13 @@ def _limits(experiment: Experiment, tables: dict[str, Table]) -> native.Limits:
                 f"cover {config_text(grid)}. Extend it with --grid, or set ways and bandwidth"
             )
     limits = native.Limits(*grid, experiment.min_ways, experiment.min_bandwidth)
-    native.check_limits(limits, experiment.cores)
+    try:
+        native.check_limits(limits, experiment.cores)
+    except DnaError as error:
+        raise DnaError(
+            f"{error}: {experiment.cores} cores share {config_text(grid)}, with min_ways = "
+            f"{limits.min_ways} and min_bandwidth = {limits.min_bandwidth}"
+        ) from None
     return limits
 
 

@@ -10,6 +10,7 @@ from dna_scripts.experiment import GivenTask, suggestion
 
 LIGHT, HEAVY = (0.1, 0.4), (0.5, 0.9)
 HEAVY_SHARE = {"uniform": 0, "bimodal": 1 / 3}
+HEAVIEST_GIVEN = 16
 UNPLACED = -1
 PERIODS_US = range(100, 10**12 + 1)
 
@@ -81,6 +82,11 @@ def given_taskset(reference_ns: Mapping[str, int], given: Sequence[GivenTask]) -
             )
         reference_ms = reference_ns[task.table] / 1e6
         period_ms = task.period_ms or reference_ms / (task.utilization or 1)
+        if reference_ms > HEAVIEST_GIVEN * period_ms:
+            raise DnaError(
+                f"task {number}: {task.table} takes {reference_ms:.1f} ms, which is over "
+                f"{HEAVIEST_GIVEN} times its period of {period_ms:g} ms"
+            )
         made = Task(
             program=task.table,
             utilization=reference_ms / period_ms,

@@ -2,6 +2,8 @@
 """These tests boot the debug hypervisor, or plain Linux, on the emulator."""
 
 import os
+import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -28,9 +30,13 @@ def build():
 
 
 @pytest.fixture(scope="session")
-def booted(build):
+def booted(build, tmp_path_factory):
     """One machine and one guest of 13 vCPUs, for every test that can share them."""
+    keeper = tmp_path_factory.mktemp("guest") / "keep-registers"
+    source = Path(__file__).with_name("keep_registers.c")
+    subprocess.run(["cc", "-O2", "-Wall", "-Werror", "-static", "-o", keeper, source], check=True)
     programs = [
+        catalogue.resolve(str(keeper), build.programs),
         *(catalogue.from_catalogue(name, build.programs) for name in catalogue.CATALOGUE),
         *(catalogue.resolve(text, build.programs, name=name) for name, text in COMMANDS.items()),
         *(Program(name, ("sh", "-c", text), "/tmp", {}, {}) for name, text in SCRIPTS.items()),

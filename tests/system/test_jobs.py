@@ -126,6 +126,13 @@ def test_a_task_joins_and_leaves_while_another_runs_on(xen):
     assert releases == [[0, 20, 40, 60, 80], [30, 50]]
 
 
+def test_vector_registers_survive_switches_between_vcpus(xen):
+    for vcpu in (1, 2, 3):
+        xen.bind(vcpu, 1, "keep-registers")
+    xen.do("dna-policy none")
+    assert [job["status"] for job in xen.release()] == [0, 0, 0]
+
+
 def test_stop_lets_released_jobs_finish(xen):
     xen.bind(1, 1, "short", "5ms")
     xen.do("dna-policy none")
