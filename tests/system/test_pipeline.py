@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from dna_phasegen.table import read_table
-from helpers import DNA, ROOT, SHIPPED, cluster, dna, dna_refuses, wait_until
+from helpers import DNA, SHIPPED, cluster, dna, dna_refuses, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -84,16 +84,3 @@ def test_an_experiment_logs_every_job_under_every_policy(table):
     assert (out / "timeline.png").stat().st_size > 20_000
 
     assert dna("run", experiment, "--target=emulator", "--timeline", "-o", out) == printed
-
-
-def test_dnas_mean_latency_is_below_vc2ms_on_the_demos_task_set(build, tmp_path):
-    experiment = tmp_path / "demo.toml"
-    text = (ROOT / "scripts/examples/demo.toml").read_text().replace("../..", str(ROOT))
-    experiment.write_text(text.replace(', "dadna"', "").replace("duration_s = 2", "duration_s = 1"))
-    dna("run", experiment, "--target=emulator", "-o", tmp_path / "out")
-
-    total = {"vc2m": 0, "dna": 0}
-    with (tmp_path / "out/jobs.csv").open() as file:
-        for job in csv.DictReader(file):
-            total[job["policy"]] += int(job["finish_ns"]) - int(job["release_ns"])
-    assert 0 < total["dna"] < total["vc2m"]

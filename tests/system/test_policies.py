@@ -157,3 +157,15 @@ def test_even_splits_among_the_cores_that_have_tasks_and_needs_no_tables(xen):
     shares = [(core["ways"], core["bandwidth"]) for core in xen.query("show")]
     assert shares == [(7, 7), (0, 0), (7, 7), (6, 6)]
     assert "too few ways" in xen.refused("dna-policy -w 6 even")
+
+
+def test_dna_beats_vc2m_when_hungry_tasks_take_turns(xen):
+    xen.load("controller")
+    for vcpu in (1, 2, 3, 4):
+        xen.bind(vcpu, vcpu, "controller", "160ms", f"-t controller -o {40 * (vcpu - 1)}ms")
+
+    def latency(policy):
+        xen.do(f"dna-policy {policy}")
+        return sum(job["finish_ns"] - job["release_ns"] for job in xen.release("-n 1 --cold"))
+
+    assert latency("dna") < 0.8 * latency("vc2m")
