@@ -20,7 +20,7 @@ USUAL_NOISE = 0.03
 # A boundary must explain this many times log(windows) of the noise's variance.
 PENALTY = 3
 # In windows.
-SHORTEST_PHASE = 0.2
+SHORTEST_PHASE = 0.05
 LONGEST_BLUR = 2.5
 
 
