@@ -32,6 +32,12 @@ def write_sweep(folder: Path, grid: list[Config], runs: int, windows: int) -> li
     (folder / "runs").mkdir(parents=True)
     random = [np.random.default_rng(seed) for seed in range(PROGRAMS)]
     programs = [Planted.draw(own, windows) for own in random]
+    # They stand for one program, so they must agree on its instructions.
+    programs = [
+        each._replace(curve=each.curve._replace(done=each.curve.done * scale))
+        for each in programs
+        for scale in [programs[0].curve.done[-1] / each.curve.done[-1]]
+    ]
     for at, config in enumerate(grid):
         for number in range(runs):
             path = Run(*config, number).path(folder)

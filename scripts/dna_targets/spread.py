@@ -186,12 +186,18 @@ def _hosts(batch: Batch[Any, Any], where: Where, client: Any) -> list[str]:
     return [EMULATOR] * min(wanted, available or wanted, batch.work.size)
 
 
+def _urgency(future: Any) -> int:
+    """An error outranks another host's success, which outranks a lost host."""
+    error = future.exception()
+    return 2 if isinstance(error, HostLostError) else 0 if error else 1
+
+
 def _watch(fleet: _Fleet, pending: set[Any]) -> None:
     """Until one host finds that no work is left."""
     start = time.monotonic()
     while True:
         finished, pending = wait(pending, timeout=20, return_when=FIRST_COMPLETED)
-        for future in sorted(finished, key=lambda future: future.exception() is not None):
+        for future in sorted(finished, key=_urgency):
             try:
                 future.result()
                 return

@@ -12,6 +12,7 @@ from dna_workloads import ramdisk
 from helpers import ROOT, SHIPPED, dna
 
 TOOLS = ("/usr/bin/perf", "/usr/sbin/pqos", "/usr/sbin/rdmsr", "/usr/sbin/wrmsr")
+PROGRAMS = ("cache-bench", "cache-bomb", "controller")
 LOOPS = 5_000_000
 # Two instructions a turn, and a handful more.
 LOOP = f"""
@@ -50,7 +51,7 @@ def files(build, tmp_path_factory):
     loop = tmp_path_factory.mktemp("loop") / "loop"
     assemble = ["cc", "-nostdlib", "-static", "-x", "assembler", "-o", loop, "-"]
     subprocess.run(assemble, input=LOOP.encode(), check=True)
-    found = {f"/usr/bin/{name}": build.programs / name for name in ("cache-bench", "cache-bomb")}
+    found = {f"/usr/bin/{name}": build.programs / name for name in PROGRAMS}
     found["/usr/bin/loop"] = loop
     for tool in TOOLS:
         found |= {tool: Path(tool), **ramdisk.libraries(Path(tool))}

@@ -16,7 +16,7 @@ from dna_targets.work import Work
 @pytest.fixture
 def run(monkeypatch):
     """Hosts are named for what they do."""
-    stored, closed, troubled = [], [], threading.Event()
+    stored, closed, troubled, prepared = [], [], threading.Event(), threading.Event()
 
     class Session:
         def __init__(self, target, *_):
@@ -27,10 +27,12 @@ def run(monkeypatch):
                 raise HostLostError("cannot reach dies")
             if self.name == "drops" and len(closed) == 1:
                 raise DnaError("xenstored is not running yet")
+            if self.name == "unlike":
+                prepared.wait(20)
             return {"platform": self.name == "unlike"}
 
         def prepare(self):
-            pass
+            prepared.set()
 
         def do(self, item):
             if self.name == "dies" or (self.name == "drops" and not troubled.is_set()):
@@ -43,7 +45,8 @@ def run(monkeypatch):
 
         def close(self):
             closed.append(self.name)
-            troubled.set()
+            if self.name != "unlike":
+                troubled.set()
             if self.name == "dies":
                 raise HostLostError("cannot reach dies")
 
