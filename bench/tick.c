@@ -12,6 +12,7 @@
 #include "jobs.h"
 #include "masks.h"
 #include "policy.h"
+#include "reader.h"
 
 #define CORES   4
 #define WAITING 2

@@ -2,9 +2,9 @@
 # From nothing to a bootable emulator. Each step leaves a stamp and a log under $(BUILD).
 
 CHECK_PACKAGES := build-essential git python3-dev python3-venv shellcheck
-BUILD_PACKAGES := acpica-tools bison debian-archive-keyring flex libbz2-dev libglib2.0-dev \
-	liblzma-dev liblzo2-dev libncurses-dev libyajl-dev libzstd-dev ninja-build pkg-config \
-	python3-setuptools rsync uuid-dev zlib1g-dev
+BUILD_PACKAGES := acpica-tools bison checkpolicy debian-archive-keyring flex libbz2-dev \
+	libglib2.0-dev liblzma-dev liblzo2-dev libncurses-dev libyajl-dev libzstd-dev ninja-build \
+	pkg-config m4 python3-setuptools rsync uuid-dev zlib1g-dev
 # Real programs for the guest, and the tools that the tests and benchmarks use.
 RUN_PACKAGES := dropbear-bin intel-cmt-cat linux-perf msr-tools openssh-client sqlite3 \
 	valgrind xz-utils
@@ -15,7 +15,7 @@ TOOLS_FILES := $(call files,tools docs/man xen/include/public xen/patches)
 QEMU_FILES := $(call files,emulator/qemu emulator/patches)
 
 build: release debug
-release debug: %: python $(STAMP)/qemu $(STAMP)/xen-% $(STAMP)/images
+release debug without: %: python $(STAMP)/qemu $(STAMP)/xen-% $(STAMP)/images
 python: $(STAMP)/python
 
 $(STAMP)/check-packages: mk/build.mk
@@ -50,7 +50,7 @@ $(STAMP)/xen-origin $(STAMP)/qemu-origin: $(STAMP)/%-origin: FORCE
 $(STAMP)/xen-source: $(STAMP)/xen-origin | $(STAMP)/packages
 	$(call step,xen-source,'Getting Xen 4.17') \
 		mk/fetch-source.sh xen bookworm 4.17 $(BUILD)/upstream/xen $<
-	@rm -rf $(BUILD)/xen $(BUILD)/xen-debug $(BUILD)/xen-release $(BUILD)/tools
+	@rm -rf $(BUILD)/xen $(BUILD)/xen-* $(BUILD)/tools
 	$(done)
 
 $(STAMP)/qemu-source: $(STAMP)/qemu-origin | $(STAMP)/packages
@@ -75,10 +75,10 @@ $(STAMP)/qemu: $(STAMP)/qemu-source $(QEMU_FILES) | $(STAMP)/venv
 		mk/build-qemu.sh $(BUILD)/qemu $(BUILD)/qemu-obj $(BIN)/python $(JOBS)
 	$(done)
 
-$(STAMP)/xen-debug $(STAMP)/xen-release: $(STAMP)/xen-%: $(STAMP)/xen-source $(XEN_FILES) \
-		mk/xen.config | $(STAMP)/xen-tree
+$(STAMP)/xen-debug $(STAMP)/xen-release $(STAMP)/xen-without: $(STAMP)/xen-%: \
+		$(STAMP)/xen-source $(XEN_FILES) mk/xen.config mk/xen-%.config | $(STAMP)/xen-tree
 	$(call step,xen-$*,'Building the $* hypervisor') env MAKEFLAGS= \
-		mk/build-xen.sh $(BUILD)/xen $(BUILD)/xen-$* $(if $(filter debug,$*),y,n) $(JOBS)
+		mk/build-xen.sh $(BUILD)/xen $(BUILD)/xen-$* $* $(JOBS)
 	$(done)
 
 $(STAMP)/tools: $(STAMP)/xen-source $(TOOLS_FILES) | $(STAMP)/xen-tree
@@ -95,7 +95,10 @@ $(GUEST_PROGRAMS): $(BUILD)/bin/%: %.c xen/include/public/dna.h $(wildcard workl
 	$(call step,$*,'Compiling $*') sh -c 'mkdir -p $(@D) && \
 		$(CC) -O2 -Wall -Wextra -Werror -static -s -Ixen/include/public -o $@ $<'
 
-$(STAMP)/images: $(STAMP)/root $(STAMP)/tools $(GUEST_PROGRAMS) emulator/dom0/init \
-		workloads/guest/init emulator/dna_emulator/images.py | $(STAMP)/python
+$(BUILD)/bin/dna-probe: $(wildcard workloads/probe/*) $(STAMP)/tools
+	$(call step,dna-probe,'Compiling dna-probe') mk/build-pv.sh $(BUILD) workloads/probe/probe.c $@
+
+$(STAMP)/images: $(STAMP)/root $(STAMP)/tools $(GUEST_PROGRAMS) $(BUILD)/bin/dna-probe \
+		emulator/dom0/init workloads/guest/init emulator/dna_emulator/images.py | $(STAMP)/python
 	$(call step,images,'Making the dom0 and guest images') $(BIN)/python -m dna_emulator.images
 	$(done)

@@ -41,7 +41,7 @@ struct dna_plan_space { ...; };
 struct dna_policy {
     const char *name;
     bool needs_tables, needs_jobs, needs_slack;
-    void (*plan)(struct dna_state *, const struct dna_load *, unsigned int,
+    bool (*plan)(struct dna_state *, const struct dna_load *, unsigned int,
                  struct dna_plan_space *);
     void (*decide)(const struct dna_state *, struct dna_share *);
 };
@@ -58,6 +58,8 @@ int64_t dna_cursor_time_left(const struct dna_cursor *, size_t);
 
 extern const struct dna_policy *const dna_policies[];
 const struct dna_policy *dna_policy_find(const char *);
+void dna_plan(const struct dna_policy *, struct dna_state *, const struct dna_load *, unsigned int,
+              struct dna_plan_space *);
 const char *dna_limits_check(const struct dna_limits *, unsigned int);
 
 uint32_t dna_background_mask(unsigned int);
@@ -100,7 +102,7 @@ bool sim_run(struct sim *, unsigned int);
 """)
 builder.set_source(
     "dna_allocator._native",
-    f'#define SOURCE_DIGEST 0x{DIGEST}\n#include "masks.h"\n#include "sim.h"',
+    f'#define SOURCE_DIGEST 0x{DIGEST}\n#include "masks.h"\n#include "reader.h"\n#include "sim.h"',
     sources=[str(path) for path in FILES if path.suffix == ".c"],
     depends=[str(path) for path in FILES],
     include_dirs=[str(SOURCE), "simulator"],

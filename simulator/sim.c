@@ -262,8 +262,7 @@ void sim_start(struct sim *sim, struct dna_plan_space *space)
         loads[task - sim->tasks] =
             (struct dna_load){ task->table, task->jobs.period, task->core };
     }
-    if ( sim->policy->plan )
-        sim->policy->plan(&sim->state, loads, sim->nr_tasks, space);
+    dna_plan(sim->policy, &sim->state, loads, sim->nr_tasks, space);
 }
 
 bool sim_run(struct sim *sim, unsigned int steps)

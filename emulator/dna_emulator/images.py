@@ -13,8 +13,8 @@ DOM0_MODULES = (
     "virtio_ring xen-evtchn xen-gntdev xen-privcmd xenfs"
 )
 XEN_TOOLS = (
-    "sbin/xl sbin/xenstored sbin/xenconsoled sbin/xen-hptool "
-    "lib/xen/bin/xen-init-dom0 lib/xen/bin/xenconsole"
+    "sbin/xl sbin/xenstored sbin/xenconsoled sbin/xen-hptool sbin/xenpm sbin/xentrace "
+    "lib/xen/bin/xen-init-dom0 lib/xen/bin/xenconsole lib/xen/bin/libxl-save-helper"
 )
 MOUNT_POINTS = ("/dev", "/proc", "/sys", "/tmp")
 
@@ -45,6 +45,7 @@ def make_images(build: Build, checkout: Path) -> None:
         "/usr/lib/libgcc_s.so.1": Path("/usr/lib/x86_64-linux-gnu/libgcc_s.so.1"),
         "/etc/xen/xl.conf": b'autoballoon="off"\n',
         "/usr/bin/dna-agent": build.programs / "dna-agent",
+        "/usr/share/dna/probe": build.programs / "dna-probe",
         "/usr/share/dna/vmlinux": build.debian / "boot/vmlinux",
         "/usr/share/dna/guest.cpio": build.guest,
     }

@@ -10,33 +10,26 @@ import socket
 import struct
 import subprocess
 import tempfile
+import threading
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from pathlib import Path
 from types import TracebackType
 from typing import Self
 
 from dna_common.errors import DnaError
 from dna_emulator.build import Build
+from dna_emulator.models import Hardware
 from dna_workloads import ramdisk
 
-# Without ERMS, Linux copies by words. QEMU takes a step for each byte of REP MOVSB.
-CPU = "Broadwell-noTSX,model=79,level=0x14,erms=off,check=off"
+__all__ = ["Hardware", "Machine"]
+
 XEN_OPTIONS = (
     "console=com1 com1=115200,8n1 noreboot loglvl=info bootscrub=0 spec-ctrl=no xpti=0 "
-    "pv-l1tf=0 cpufreq=none dom0_mem=640M,max:640M dom0_max_vcpus=1 dom0_vcpus_pin"
+    "pv-l1tf=0 cpufreq=none max_cstate=1 dom0_mem=640M,max:640M dom0_max_vcpus=1 dom0_vcpus_pin"
 )
 LINUX_OPTIONS = "quiet mitigations=off cryptomgr.notests init_on_alloc=0 nokaslr"
 FATAL = re.compile(r"Panic on CPU|Kernel panic|dna-init: stopped|Hardware Dom0 crashed")
-
-
-@dataclass(frozen=True)
-class Hardware:
-    cpus: int = 5
-    memory_mib: int = 1536
-    model: Mapping[str, object] = field(default_factory=dict)
-    """Properties of the xeon-model device, such as {"ways": 11}."""
 
 
 class Machine:
@@ -60,6 +53,7 @@ class Machine:
         self._folder = Path(tempfile.mkdtemp(prefix="dna-emulator-"))
         self._log = self._folder / "console.log"
         self._keep_log = False
+        self._one_command = threading.Lock()
         self._socket, theirs = socket.socketpair()
         self._socket.settimeout(0.5)
 
@@ -93,11 +87,12 @@ class Machine:
 
     def _machine_options(self, hardware: Hardware) -> list[str]:
         model = "".join(f",{name}={value}" for name, value in hardware.model.items())
+        smp = f"sockets={hardware.sockets},cores={hardware.cpus},threads={hardware.threads}"
         firmware = self.build.debian / "usr/share"
         return [
             str(self.build.qemu),
-            *("-nodefaults", "-no-reboot", "-display", "none", "-machine", "pc", "-cpu", CPU),
-            *("-smp", f"cores={hardware.cpus}", "-m", str(hardware.memory_mib)),
+            *("-nodefaults", "-no-reboot", "-display", "none", "-machine", "pc"),
+            *("-cpu", hardware.cpu, "-smp", smp, "-m", str(hardware.memory_mib)),
             *("-icount", "shift=0,sleep=off", "-rtc", "clock=vm", "-device", f"xeon-model{model}"),
             *("-L", str(firmware / "seabios"), "-L", str(firmware / "qemu")),
             *("-serial", "chardev:console", "-device", "virtio-serial-pci,ioeventfd=off"),
@@ -153,13 +148,24 @@ class Machine:
         deadline, doing = time.monotonic() + timeout, shlex.join(argv)
         words = b"".join(os.fsencode(word) + b"\0" for word in argv)
         request = struct.pack("<II", len(words), len(stdin)) + words + stdin
-        status, out, err = struct.unpack("<III", self._exchange(request, 12, deadline, doing))
-        reply = self._exchange(b"", out + err, deadline, doing)
+        with self._one_command:
+            status, out, err = struct.unpack("<III", self._exchange(request, 12, deadline, doing))
+            reply = self._exchange(b"", out + err, deadline, doing)
         # QEMU has read it by now, and it is too large to leave behind if we are killed.
         (self._folder / "initrd").unlink(missing_ok=True)
         return subprocess.CompletedProcess(
             argv, status, reply[:out].decode(errors="replace"), reply[out:].decode(errors="replace")
         )
+
+    def wait_for(self, pattern: str, timeout: float = 900) -> str:
+        """Its first match on the console."""
+        deadline = time.monotonic() + timeout
+        while not (found := re.search(pattern, self.console())):
+            if self._process.poll() is not None:
+                raise self._failure(f"the emulator ended before printing `{pattern}`")
+            self._check(deadline, pattern)
+            time.sleep(0.05)
+        return found[0]
 
     def power_off(self, timeout: float = 120) -> None:
         """Shut down through dom0, as on a real host."""

@@ -57,11 +57,11 @@ class _Hogs:
         xen.start_guest(GUEST, self.cores + 1, guest_archive(sized))
 
     def do(self, xen: Xen, item: Trial) -> float:
-        cpus, each = range(1, item.cores + 1), xen.platform()["bandwidth"] // item.cores
+        cpus, each = xen.cpus[: item.cores], xen.platform()["bandwidth"] // item.cores
         xen.set_policy("static", *(f"{cpu}={WAYS},{each}" for cpu in cpus))
         xen.xl("dna-unbind", GUEST, "all")
-        for cpu in cpus:
-            xen.xl("dna-bind", "-P", item.program, "-p", "1000s", "-c", cpu, GUEST, cpu)
+        for vcpu, cpu in enumerate(cpus, 1):
+            xen.xl("dna-bind", "-P", item.program, "-p", "1000s", "-c", cpu, GUEST, vcpu)
         xen.run_jobs(["--jobs=1", "--cold", "--sample=1ms"], 1000, lambda: None)
         xen.check_jobs(samples := xen.query("samples"), GUEST)
         return total_mbps(samples)

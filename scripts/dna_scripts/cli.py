@@ -14,7 +14,7 @@ from dna_common.errors import DnaError
 from dna_common.progress import columns, say
 from dna_scripts import batch_commands, table_commands
 from dna_scripts.options import FILE, GRID_SIZE, SOURCE, on_target, to_folder
-from dna_targets.where import EMULATOR, Where
+from dna_targets.where import EMULATOR, SIM, Where
 from dna_targets.xen import DEFAULT_UNIT_MBPS
 
 
@@ -52,6 +52,27 @@ def parse_range(_ctx: click.Context, _option: click.Parameter, text: str) -> lis
 @click.version_option(package_name="xen-dna")
 def main() -> None:
     """Profile programs, find their phases, and compare cache and bandwidth policies in Xen."""
+
+
+@main.command()
+@click.option("--target", help="emulator[:MODEL] or ssh://HOST. The default is this machine.")
+def doctor(target: str | None) -> None:
+    """Say what a machine lacks for running DNA, and how to fix it.
+
+    Under plain Linux it only reads, and needs root and msr-tools. In dom0 it also borrows one CPU
+    for a few seconds, to test that masks and throttling work. The exit status is 1 if anything
+    is unmet or unknown.
+    """
+    from dna_doctor.examine import examine
+
+    if target == SIM:
+        raise click.UsageError("the simulator needs nothing: use emulator or ssh://HOST")
+    failed = False
+    for finding in examine(target):
+        click.echo(finding)
+        failed |= finding.fails
+    if failed:
+        raise click.exceptions.Exit(1)
 
 
 @main.command()

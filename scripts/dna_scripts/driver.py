@@ -14,14 +14,14 @@ INSTANTS = {"release_ns", "deadline_ns", "start_ns", "finish_ns", "time_ns", "se
 
 
 class Driver:
-    """Task n is vCPU n + 1 of the guest, and core n is CPU n + 1."""
+    """Task n is vCPU n + 1 of the guest."""
 
     def __init__(self, xen: Xen) -> None:
         self.xen = xen
         self._tasks: Sequence[Task] = ()
 
     def _bind(self, vcpu: int, task: Task) -> None:
-        options = ["-t", task.program, "-p", task.period_us, "-c", task.core + 1]
+        options = ["-t", task.program, "-p", task.period_us, "-c", self.xen.cpus[task.core]]
         for option, us in (("-d", task.deadline_us), ("-o", task.start_us), ("-u", task.stop_us)):
             options += [option, us] if us else []
         self.xen.xl("dna-bind", *options, GUEST, vcpu)
@@ -62,11 +62,10 @@ class Driver:
         drain()
         return logs
 
-    @staticmethod
-    def _translate(record: Record, start_ns: int) -> None:
+    def _translate(self, record: Record, start_ns: int) -> None:
         """From Xen's numbering and clock to the experiment's."""
         idle, record["task"] = record.pop("domid") is None, record.pop("vcpu") - 1
-        record["core"] = record.pop("cpu") - 1
+        record["core"] = self.xen.cpus.index(record.pop("cpu"))
         for key in record.keys() & INSTANTS:
             record[key] -= start_ns
         if idle:

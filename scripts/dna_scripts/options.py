@@ -38,7 +38,7 @@ with_dask = click.option("--dask", metavar="ADDRESS", help="Spread the work over
 
 def on_target(default: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Gives the command a Where. Only one whose default is the simulator can run on it."""
-    choices = f"{'sim, ' * (default == SIM)}{EMULATOR} or ssh://HOST"
+    choices = f"{'sim, ' * (default == SIM)}{EMULATOR}[:MODEL] or ssh://HOST"
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @click.option(

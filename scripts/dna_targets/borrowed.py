@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from subprocess import CompletedProcess
 
 from dna_common.errors import DnaError
+from dna_targets.local import LOCAL, Local
 from dna_targets.ssh import SSH_FAILED, Ssh
 from dna_targets.xen import GUEST, GUEST_MIB, POLICY_OPTIONS, POOL, Xen
 
@@ -22,21 +23,18 @@ UNDO = f"{LOCK}/undo"
 SPARE_MIB = 32
 
 
-def _require_free(xen: Xen, cores: int) -> None:
+def _require_free(xen: Xen, memory_mib: int) -> None:
     """Undoing must never touch something that was there before."""
     info, policy = xen.query("info"), xen.query("policy")
     if info.get("unavailable"):
         raise DnaError(f"DNA is unavailable there: {info['unavailable']}")
     if policy["policy"] != "off" or xen.query("list") or xen.query("tables"):
         raise DnaError("DNA is in use there. Turn it off, unbind its tasks and unload its tables")
-    pools = {row[0]: row[1:] for row in map(str.split, xen.xl("cpupool-list", "-c").splitlines())}
-    if POOL in pools or not xen.host.run(["xl", "domid", GUEST]).returncode:
+    if POOL in xen.pools() or not xen.host.run(["xl", "domid", GUEST]).returncode:
         raise DnaError(f"it already has a cpupool named {POOL} or a domain named {GUEST}")
-    if not set(map(str, range(cores + 1))) <= set("".join(pools.get("Pool-0", "")).split(",")):
-        raise DnaError(f"this needs CPUs 0 to {cores} to be in its Pool-0")
-    if (free := int(xen.info()["free_memory"])) < GUEST_MIB + SPARE_MIB:
+    if (free := int(xen.info()["free_memory"])) < memory_mib + SPARE_MIB:
         raise DnaError(
-            f"it has {free} MiB free, and the guest needs {GUEST_MIB + SPARE_MIB}. "
+            f"it has {free} MiB free, and the guest needs {memory_mib + SPARE_MIB}. "
             "Boot it with a smaller dom0_mem"
         )
 
@@ -48,8 +46,9 @@ def _undo_script(xen: Xen, cores: int, folder: str) -> str:
     pins = re.findall(
         r" (\d+) +(\d+) +\S+ +\S+ +[\d.]+ +([\d,-]+) / \S+$", xen.xl("vcpu-list"), re.MULTILINE
     )
-    pins = [pin for pin in pins if all(1 <= int(n) <= cores for n in re.findall(r"\d+", pin[2]))]
-    cpus = ",".join(map(str, range(cores + 1)))
+    cpus = xen.spare_cpus(cores)
+    pins = [pin for pin in pins if all(int(n) in cpus for n in re.findall(r"\d+", pin[2]))]
+    taken, before = (",".join(map(str, each)) for each in (cpus, xen.pools()["Pool-0"]))
     return "\n".join(
         [
             "set -e",
@@ -58,9 +57,9 @@ def _undo_script(xen: Xen, cores: int, folder: str) -> str:
             "xl dna-tables | sed '1d; s/ .*//' | xargs -rn1 xl dna-unload",
             f"xl dna-policy {options}",
             f"if xl cpupool-list {POOL} >/dev/null 2>&1; then xl cpupool-destroy {POOL}; fi",
-            f"xl cpupool-cpu-add Pool-0 1-{cores} 2>/dev/null || true",
-            # Adding a range succeeds even if some of it did not.
-            f"xl cpupool-list -c Pool-0 | grep -qE ' {cpus}(,| *$)'",
+            f"xl cpupool-cpu-add Pool-0 {taken} 2>/dev/null || true",
+            # Adding a list succeeds even if some of it did not.
+            f"xl cpupool-list -c Pool-0 | grep -qE ' {before} *$'",
             *(f"xl vcpu-pin {domain} {vcpu} {own} || true" for domain, vcpu, own in pins),
             f"rm -rf {shlex.quote(folder)} {LOCK}\n",
         ]
@@ -72,14 +71,15 @@ class Borrowed:
 
     def __init__(self, target: str, owner: str) -> None:
         """A batch with the same `owner` may clear up after one that was killed."""
-        self._ssh, self._owner = Ssh(target), f"{owner} {target}"
+        self._link = Local() if target == LOCAL else Ssh(target)
+        self._owner = f"{owner} {target}"
         self._token = f"{LOCK}/{uuid.uuid4().hex}"
         """While this file exists, the host is ours."""
-        self._plain = Xen(self._ssh)
+        self._plain = Xen(self._link)
         self._one_command = threading.Lock()
         self._claimed = self._closed = False
 
-    def claim(self, cores: int) -> str:
+    def claim(self, cores: int, memory_mib: int = GUEST_MIB) -> str:
         """Returns a folder for our files."""
         with self._one_command:
             self._require_open()
@@ -92,7 +92,7 @@ class Borrowed:
                 raise DnaError(
                     f"another batch is using it. If that has ended, run `sh {UNDO}` there"
                 )
-            _require_free(xen, cores)
+            _require_free(xen, memory_mib)
 
             folder = xen.run("mktemp", "-d", "/tmp/dna-batch.XXXXXX").strip()
             script = _undo_script(xen, cores, folder)
@@ -111,7 +111,7 @@ class Borrowed:
         guard = f'test -e {self._token} || {{ {lost}; }}; exec "$@"'
         with self._one_command:
             self._require_open()
-            return self._ssh.run(["sh", "-c", guard, "sh", *argv], stdin)
+            return self._link.run(["sh", "-c", guard, "sh", *argv], stdin)
 
     def close(self) -> None:
         self._closed = True
@@ -121,4 +121,4 @@ class Borrowed:
                     self._plain.run("sh", "-c", f"! test -e {self._token} || sh {UNDO}")
             finally:
                 self._claimed = False
-                self._ssh.close()
+                self._link.close()

@@ -10,11 +10,11 @@ from typing import Any, Protocol, TypeVar
 from dna_common import parallel
 from dna_common.errors import DnaError
 from dna_emulator.build import Build, find_build
-from dna_emulator.machine import Hardware, Machine
+from dna_emulator.machine import Machine
 from dna_targets.borrowed import Borrowed
 from dna_targets.ssh import HostLostError
-from dna_targets.where import EMULATOR
-from dna_targets.xen import GUEST_FILES, POLICY_OPTIONS, Record, Xen
+from dna_targets.where import hardware_of, is_emulator
+from dna_targets.xen import GUEST_FILES, Record, Xen
 from dna_workloads import ramdisk
 
 Item_contra = TypeVar("Item_contra", contravariant=True)
@@ -43,8 +43,8 @@ class Session:
         """A worker finds its own build, and is given only the flavour."""
         self._job, self._build = job, build
         self._host: Machine | Borrowed = (
-            Machine(self._found_build(), Hardware(cpus=job.cores + 1))
-            if target == EMULATOR
+            Machine(self._found_build(), hardware_of(target, job.cores))
+            if is_emulator(target)
             else Borrowed(target, owner)
         )
         self._xen = Xen(self._host)
@@ -59,11 +59,12 @@ class Session:
             xen.folder = self._host.claim(self._job.cores)
             info = xen.info()
             identity = {"build": f"Xen {info['xen_version']} {info.get('build_id', '')}".strip()}
-            identity["smt"] = "off" if info["threads_per_core"] == "1" else "on"
+            # Sub-NUMA clustering halves the cache that a mask gives.
+            identity["numa_nodes"] = info["nr_nodes"]
         else:
             identity = {"build": self._found_build().digest()}
-        defaults = (word for option in POLICY_OPTIONS.values() for word in option)
-        xen.xl("dna-policy", *defaults, "--unit", self._job.unit_mbps)
+        xen.use_defaults()
+        xen.xl("dna-policy", "--unit", self._job.unit_mbps)
         return {**identity, "platform": xen.platform()}
 
     def prepare(self) -> None:
@@ -73,6 +74,8 @@ class Session:
             xen.upload(f"{xen.folder}/guest.cpio", ramdisk.content(build.guest))
             xen.upload(f"{xen.folder}/vmlinux", ramdisk.content(build.debian / "boot/vmlinux"))
         xen.create_pool(self._job.cores)
+        # Should Xen refuse these CPUs, hear of it before a guest has to boot.
+        xen.set_policy("none")
         self._job.prepare(xen)
 
     def do(self, item: Any) -> Any:

@@ -20,7 +20,7 @@ from dna_emulator.build import Build
 from dna_targets.borrowed import UNDO
 from dna_targets.session import Job, RemoteSession, Session
 from dna_targets.ssh import HostLostError
-from dna_targets.where import EMULATOR, Where
+from dna_targets.where import EMULATOR, Where, is_emulator
 from dna_targets.work import Work
 from dna_targets.xen import Record
 
@@ -96,8 +96,6 @@ class _Fleet:
         session = self._new_session(target)
         try:
             identity = session.open()
-            if identity.get("smt") == "on":
-                say(f"warning: {target} has SMT on, so tasks will share cores with others")
             with self.lock:
                 self.identity = self.identity or identity
                 if identity != self.identity:
@@ -109,7 +107,7 @@ class _Fleet:
             session.prepare()
         except DnaError as error:
             self._drop(session)
-            is_named = target == EMULATOR or isinstance(error, HostLostError)
+            is_named = is_emulator(target) or isinstance(error, HostLostError)
             raise error if is_named else DnaError(f"{target}: {error}") from None
         with self.lock:
             self.batch.begin(identity)
@@ -170,7 +168,7 @@ class _Fleet:
             for thread in closing:
                 thread.join()
         finally:
-            for target in sorted(self.unrestored - {EMULATOR}):
+            for target in sorted(t for t in self.unrestored if not is_emulator(t)):
                 say(f"warning: {target} may still be set up. If so, run `sh {UNDO}` there")
 
 
@@ -183,7 +181,7 @@ def _hosts(batch: Batch[Any, Any], where: Where, client: Any) -> list[str]:
     # As many as have a core of ours, and enough to do to repay booting.
     cores = min(len(os.sched_getaffinity(0)), MAX_DEFAULT_WORKERS, int(batch.work_s / 20))
     wanted = where.workers or available or max(1, cores)
-    return [EMULATOR] * min(wanted, available or wanted, batch.work.size)
+    return [where.targets[0]] * min(wanted, available or wanted, batch.work.size)
 
 
 def _urgency(future: Any) -> int:

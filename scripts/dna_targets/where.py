@@ -1,18 +1,31 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Where work runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dna_common.errors import DnaError
+from dna_emulator.models import MODELS, Hardware
 from dna_targets.ssh import destination
 
 SIM, EMULATOR, SSH = "sim", "emulator", "ssh"
 
 
+def is_emulator(target: str) -> bool:
+    return target.partition(":")[0] == EMULATOR
+
+
+def hardware_of(target: str, cores: int) -> Hardware:
+    """The machine that emulator[:MODEL] names, with a core for dom0 besides."""
+    model = target.partition(":")[2].lower() or "broadwell"
+    if model not in MODELS:
+        raise DnaError(f"the emulator has no model {model!r}: use {', '.join(MODELS)}")
+    return replace(MODELS[model], cpus=cores + 1)
+
+
 @dataclass(frozen=True)
 class Where:
     targets: tuple[str, ...] = (EMULATOR,)
-    """sim, emulator, or any number of ssh://HOST."""
+    """sim, emulator[:MODEL], or any number of ssh://HOST."""
     workers: int | None = None
     dask: str | None = None
     """The address of a Dask scheduler."""
@@ -20,10 +33,13 @@ class Where:
     """How long a host that was lost has to come back."""
 
     def __post_init__(self) -> None:
-        if self.targets not in ((SIM,), (EMULATOR,)):
-            if len(self.targets) > 1 and {SIM, EMULATOR} & set(self.targets):
-                raise DnaError("only ssh:// targets can be given together")
-            if len({tuple(destination(target)) for target in self.targets}) < len(self.targets):
+        if len(self.targets) > 1 and any(t == SIM or is_emulator(t) for t in self.targets):
+            raise DnaError("only ssh:// targets can be given together")
+        if self.kind == EMULATOR:
+            hardware_of(self.targets[0], 1)
+        elif self.targets != (SIM,):
+            hosts = {tuple(destination(target)) for target in self.targets}
+            if len(hosts) < len(self.targets):
                 raise DnaError("a host is given twice")
 
     @property

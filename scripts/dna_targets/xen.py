@@ -2,6 +2,7 @@
 """A Xen host as Python sees it: nothing but commands run in dom0."""
 
 import json
+import re
 import shlex
 from collections.abc import Callable, Iterable, Sequence
 from subprocess import CompletedProcess
@@ -18,7 +19,7 @@ GUEST_OPTIONS = (
     "console=hvc0 quiet mitigations=off cryptomgr.notests init_on_alloc=0 norandmaps nowatchdog"
 )
 WAIT_TIMED_OUT = 3
-# Each parameter's option, and its value in a batch. A host keeps whatever was set last.
+# Each parameter's option, and its value in a batch.
 POLICY_OPTIONS = {
     "min_ways": ("-w", 3),
     "min_bandwidth": ("-b", 1),
@@ -27,7 +28,10 @@ POLICY_OPTIONS = {
     "tick_us": ("-t", 1000),
     "housekeeping_us": ("-k", 50),
     "housekeeping_period_us": ("-K", 10_000),
-    "exclusive": ("-x", 0),
+    "reserved_ways": ("-r", 0),
+    "reserved_bandwidth": ("-R", 0),
+    "prefetch": ("-p", 1),
+    "count_xen": ("-X", 0),
 }
 
 Record = dict[str, Any]
@@ -43,6 +47,8 @@ class Xen:
         self.folder = "/tmp"
         """In dom0, for what we upload."""
         self.guest_files = GUEST_FILES
+        self.cpus: list[int] = []
+        """Those of our pool. Core n of an experiment is cpus[n]."""
 
     def run(self, *argv: object, stdin: bytes = b"") -> str:
         words = [str(word) for word in argv]
@@ -64,6 +70,11 @@ class Xen:
     def set_policy(self, *argv: object) -> None:
         self.xl("dna-policy", "--cpupool", POOL, *argv)
 
+    def use_defaults(self) -> None:
+        """A host keeps whatever was set last. Prefetches are not all counted, so they go off."""
+        defaults = (word for option in POLICY_OPTIONS.values() for word in option)
+        self.xl("dna-policy", *defaults, "--prefetch", int(not self.query("info")["prefetchers"]))
+
     def upload(self, path: str, data: bytes) -> None:
         self.run("sh", "-c", 'cat >"$0"', path, stdin=data)
 
@@ -71,10 +82,36 @@ class Xen:
         self.upload(f"{self.folder}/table.dna", data)
         self.xl("dna-load", *options, f"{self.folder}/table.dna")
 
+    def pools(self) -> dict[str, list[int]]:
+        rows = map(str.split, self.xl("cpupool-list", "-c").splitlines()[1:])
+        return {name: [int(n) for n in re.findall(r"\d+", "".join(cpus))] for name, *cpus in rows}
+
+    def spare_cpus(self, cores: int) -> list[int]:
+        """From one socket of Pool-0, leaving its first CPU to dom0. Xen's numbers can have gaps."""
+        rows = re.findall(r"^ *(\d+): +\d+ +(\d+) +\d+$", self.xl("info", "-n"), re.MULTILINE)
+        spare = self.pools().get("Pool-0", [])[1:]
+        sockets: dict[str, list[int]] = {socket: [] for _, socket in rows}
+        for cpu, socket in rows:
+            sockets[socket] += [int(cpu)] * (int(cpu) in spare)
+        for cpus in sockets.values():
+            if len(cpus) >= cores:
+                return cpus[:cores]
+        raise DnaError(
+            f"this needs {cores} CPUs of one socket in Pool-0, besides dom0's, "
+            f"and there are {max(map(len, sockets.values()))}"
+        )
+
     def create_pool(self, cores: int) -> None:
-        """CPU 0 stays with dom0, and the next ones go to the tasks."""
-        self.xl("cpupool-cpu-remove", "Pool-0", f"1-{cores}")
-        self.xl("cpupool-create", f'name="{POOL}"', 'sched="rtds"', f'cpus="1-{cores}"')
+        self.cpus = self.spare_cpus(cores)
+        listed = ",".join(map(str, self.cpus))
+        self.xl("cpupool-cpu-remove", "Pool-0", listed)
+        self.xl("cpupool-create", f'name="{POOL}"', 'sched="rtds"', f'cpus="{listed}"')
+
+    def create_domain(self, *options: str, **settings: object) -> None:
+        settings = {"type": "pv", "pool": POOL} | settings
+        config = f"{self.folder}/{settings['name']}.cfg"
+        self.upload(config, "".join(f"{k}={json.dumps(v)}\n" for k, v in settings.items()).encode())
+        self.xl("create", "-q", "-e", *options, config)
 
     def start_guest(
         self, name: str, vcpus: int, archive: bytes, memory_mib: int = GUEST_MIB
@@ -84,21 +121,12 @@ class Xen:
         if vcpus > 1:
             # A timer tick would count as progress, and a throttled job would take more of them.
             options += f" isolcpus=1-{vcpus - 1} nohz_full=1-{vcpus - 1} irqaffinity=0"
-        ramdisk, config = f"{self.folder}/{name}.cpio", f"{self.folder}/{name}.cfg"
-        base = f"{self.guest_files}/guest.cpio"
+        ramdisk, base = f"{self.folder}/{name}.cpio", f"{self.guest_files}/guest.cpio"
         self.run("sh", "-c", 'cat "$0" - >"$1"', base, ramdisk, stdin=archive)
-        settings = {
-            "name": name,
-            "type": "pv",
-            "pool": POOL,
-            "vcpus": vcpus,
-            "memory": memory_mib,
-            "kernel": f"{self.guest_files}/vmlinux",
-            "ramdisk": ramdisk,
-            "cmdline": options,
-        }
-        self.upload(config, "".join(f"{k}={json.dumps(v)}\n" for k, v in settings.items()).encode())
-        self.xl("create", "-q", "-e", config)
+        kernel = f"{self.guest_files}/vmlinux"
+        self.create_domain(
+            name=name, vcpus=vcpus, memory=memory_mib, kernel=kernel, ramdisk=ramdisk, cmdline=options
+        )
         # A host need not log its guests' consoles. This reader ends with the guest.
         reader = 'setsid xl console "$0" </dev/null >"$1" 2>&1 &'
         self.run("sh", "-c", reader, name, self._console_path(name))

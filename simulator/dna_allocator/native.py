@@ -157,7 +157,7 @@ def decide(
     )
     if chosen.plan:
         loads = [(task.table.pointer, task.period_ns, task.core) for task in tasks]
-        chosen.plan(state, loads, len(loads), ffi.new("struct dna_plan_space *"))
+        lib.dna_plan(chosen, state, loads, len(loads), ffi.new("struct dna_plan_space *"))
 
     shares = ffi.new("struct dna_share[]", len(jobs))
     chosen.decide(state, shares)

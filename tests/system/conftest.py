@@ -11,7 +11,8 @@ from dna_emulator.build import find_build
 from dna_emulator.machine import Machine
 from dna_workloads import catalogue
 from dna_workloads.program import Program, guest_archive
-from system.rig import COMMANDS, GUEST, Rig
+from helpers import ROOT
+from system.rig import COMMANDS, GUEST, UNRULY, Rig
 
 os.environ["DNA_FLAVOUR"] = "debug"
 
@@ -30,7 +31,16 @@ def build():
 
 
 @pytest.fixture(scope="session")
-def booted(build, tmp_path_factory):
+def unruly(build, tmp_path_factory):
+    """Files for dom0: a guest that misuses whatever it can reach."""
+    kernel = tmp_path_factory.mktemp("unruly") / "unruly"
+    source = Path(__file__).with_name("unruly.c")
+    subprocess.run([ROOT / "mk/build-pv.sh", build.root, source, kernel], check=True)
+    return {UNRULY: kernel}
+
+
+@pytest.fixture(scope="session")
+def booted(build, unruly, tmp_path_factory):
     """One machine and one guest of 13 vCPUs, for every test that can share them."""
     keeper = tmp_path_factory.mktemp("guest") / "keep-registers"
     source = Path(__file__).with_name("keep_registers.c")
@@ -41,7 +51,7 @@ def booted(build, tmp_path_factory):
         *(catalogue.resolve(text, build.programs, name=name) for name, text in COMMANDS.items()),
         *(Program(name, ("sh", "-c", text), "/tmp", {}, {}) for name, text in SCRIPTS.items()),
     ]
-    with Machine(build) as machine:
+    with Machine(build, files=unruly) as machine:
         rig = Rig(machine)
         rig.create_pool(4)
         rig.start_guest(GUEST, 13, guest_archive(programs))

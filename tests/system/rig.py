@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Shorthand for driving the booted hypervisor."""
 
+import re
 from contextlib import contextmanager
 
 from dna_phasegen.table import to_bytes
@@ -8,6 +9,7 @@ from dna_targets.xen import GUEST_FILES, POOL, Xen
 from helpers import SHIPPED
 
 GUEST = "guest"
+UNRULY = "/usr/share/unruly"
 MS = 10**6
 COMMANDS = {
     # About 10 and 60 ms of arithmetic, whatever the allocation.
@@ -17,7 +19,7 @@ COMMANDS = {
     "bench-large": "cache-bench 2048 20",
     "bomb": "cache-bomb 10240 8",
 }
-DEFAULTS = "-w 3 -b 1 -B 20 -u 70 -t 1ms -x 0 -k 50us -K 10ms"
+DEFAULTS = "-w 3 -b 1 -B 20 -u 70 -t 1ms -r 0 -R 0 -p 1 -X 0 -k 50us -K 10ms"
 
 
 class Rig(Xen):
@@ -47,15 +49,27 @@ class Rig(Xen):
         return jobs
 
     @contextmanager
-    def paused_guest(self, name, **settings):
-        """One that never boots, and so costs no time."""
-        kernel = f"{GUEST_FILES}/vmlinux"
-        settings = {"name": name, "pool": POOL, "kernel": kernel, "memory": 192} | settings
-        self.xl("create", "-qpe", "/dev/null", *(f"{k}={v!r}" for k, v in settings.items()))
+    def small_guest(self, name, *options, **settings):
+        """One with no operating system, which costs no time to boot."""
+        settings = {"name": name, "kernel": f"{GUEST_FILES}/probe", "memory": 32} | settings
+        self.create_domain(*options, **settings)
         try:
             yield
         finally:
             self.xl("destroy", name)
+
+    def paused_guest(self, name, **settings):
+        return self.small_guest(name, "-p", **{"memory": 192} | settings)
+
+    def dump(self):
+        return self.run("sh", "-c", "xl dmesg -c >/dev/null; xl debug-keys y; xl dmesg")
+
+    def registers(self):
+        """What each CPU really holds."""
+        return {
+            int(cpu): {name: int(value, 0) for name, value in re.findall(r"(\S+) (\S+)", rest)}
+            for cpu, rest in re.findall(r"CPU(\d+): (class .*)", self.dump())
+        }
 
     def state(self):
         return self.run("sh", "-c", "xl dna-tables; xl dna-list; xl dna-policy; xl dna-show")

@@ -3,68 +3,13 @@
 
 import re
 import signal
-import socket
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from dna_emulator.machine import Machine
 from dna_scripts.results import read_results
-from dna_targets.xen import GUEST_FILES
-from dna_workloads import ramdisk
 from helpers import DNA, ROOT, dna, dna_refuses, rows_of, wait_until
-from system.rig import Rig
-
-SERVER = Path("/usr/sbin/dropbear")
-# Writing to the port waits for a caller, and ssh skips lines before the server's greeting.
-SERVE = """
-    ifconfig lo 127.0.0.1 up; chmod go-w / /root; dropbear -s -r /etc/host_key -p 127.0.0.1:22
-    while :; do { echo; nc 127.0.0.1 22; } <>/dev/vport0p2 >&0; done >/dev/null 2>&1 &
-"""
-STATE = """
-    xl dna-policy; xl dna-tables; xl dna-list; xl cpupool-list -c; ls /tmp /var/run
-    xl list | awk '{print $1, $3}'; xl vcpu-list | awk '{print $1, $3, $7, $9}'
-"""
-
-
-class Server:
-    def __init__(self, build, folder):
-        self.build, self.folder, self.machine = build, folder, None
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
-        for name in ("id", "stranger"):
-            subprocess.run(
-                ["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", folder / name], check=True
-            )
-        made = subprocess.check_output(["dropbearkey", "-t", "ed25519", "-f", folder / "host_key"])
-        self.key = re.search(r"ssh-ed25519 \S+", made.decode())[0]
-        self.target = f"ssh://root@127.0.0.1:{self.port}"
-
-    def configure(self, known, identity="id"):
-        (self.folder / "known").write_text(f"[127.0.0.1]:{self.port} {known}\n" if known else "")
-        (self.folder / "config").write_text(
-            f"IdentityFile {self.folder / identity}\nIdentitiesOnly yes\n"
-            f"UserKnownHostsFile {self.folder}/known\nStrictHostKeyChecking no\n"
-        )
-
-    def boot(self, with_guest_files=True):
-        files = {str(SERVER): SERVER, **ramdisk.libraries(SERVER)}
-        files["/etc/host_key"] = self.folder / "host_key"
-        files["/root/.ssh/authorized_keys"] = self.folder / "id.pub"
-        self.machine = Machine(self.build, files=files, port=self.port)
-        self.xen = Rig(self.machine)
-        self.xen.do("dna-policy -w 4 -t 2ms")
-        # Someone else's guest, whose pinning Xen drops when CPU 2 leaves the pool.
-        bystander = f'name="other" kernel="{GUEST_FILES}/vmlinux" memory=128 cpus="2"'
-        self.xen.do(f"create -qpe /dev/null {bystander}")
-        if not with_guest_files:
-            self.xen.run("rm", "-r", GUEST_FILES)
-        self.xen.run("sh", "-c", SERVE)
-        self.as_found = self.state()
-
-    def state(self):
-        return self.xen.run("sh", "-c", STATE)
+from system.ssh_server import Server
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +17,7 @@ def booted_server(build, tmp_path_factory):
     server = Server(build, tmp_path_factory.mktemp("ssh"))
     server.boot()
     yield server
-    server.machine.close()
+    server.crash()
 
 
 @pytest.fixture
@@ -101,7 +46,12 @@ def test_a_host_that_is_in_use_is_left_alone(server):
     server.xen.run("sh", "-ec", "xl dna-unload xz; rm /tmp/table.dna; mkdir /var/run/dna-batch")
     assert "another batch" in dna_refuses(*command)
     server.xen.run("rmdir", "/var/run/dna-batch")
-    assert "CPUs 0 to 5" in dna_refuses(*command, "--cores", 5)
+    assert "needs 5 CPUs of one socket" in dna_refuses(*command, "--cores", 5)
+
+
+def test_the_doctor_borrows_a_cpu_and_gives_it_back(server):
+    lines = dna("doctor", "--target", server.target).splitlines()
+    assert [line.split()[0] for line in lines] == ["ok"] * 9
 
 
 def test_the_guaranteed_bandwidth_is_that_of_the_bus(server):
@@ -133,9 +83,9 @@ def test_a_batch_survives_a_dropped_connection_and_a_crash_and_matches_the_simul
 
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as batch:
         wait_until(has("xl domid dna-batch"), batch)
-        server.xen.run("killall", "nc")
+        server.drop_connection()
         wait_until(lambda: list(out.glob("runs/*.npz")), batch)
-        server.machine.close()
+        server.crash()
         server.boot(with_guest_files=False)
         said = batch.stderr.read()
     assert batch.returncode == 0 and said.count("Trying again") == 2, said

@@ -2,12 +2,9 @@
 /* The xl dna-* commands that change something. */
 
 #include <ctype.h>
-#include <inttypes.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <time.h>
 
-#include <xen-tools/libs.h>
 #include <libxl.h>
 #include <libxl_utils.h>
 #include <libxlutil.h>
@@ -17,71 +14,12 @@
 #include "xl_parse.h"
 #include "xl_utils.h"
 
-#define EXIT_USAGE      2
 #define EXIT_TIMEOUT    3
 #define POLL_NS         20000000
 
 static int exit_code(int rc)
 {
     return rc ? EXIT_FAILURE : EXIT_SUCCESS;
-}
-
-uint64_t dna_parse_number(const char *what, const char *arg, uint64_t most)
-{
-    char *end;
-    uint64_t value = strtoull(arg, &end, 10);
-
-    if (!isdigit((unsigned char)arg[0]) || *end || value > most) {
-        fprintf(stderr, "%s must be a whole number up to %"PRIu64", not '%s'\n",
-                what, most, arg);
-        exit(EXIT_USAGE);
-    }
-    return value;
-}
-
-/* Microseconds, as elsewhere in xl, unless a unit follows. */
-uint64_t dna_parse_time(const char *what, const char *arg)
-{
-    static const struct { const char *name; double ns; } units[] = {
-        { "", 1e3 }, { "ns", 1 }, { "us", 1e3 }, { "ms", 1e6 }, { "s", 1e9 },
-    };
-    char *end;
-    double value = strtod(arg, &end);
-    int i;
-
-    for (i = 0; isdigit((unsigned char)arg[0]) && i < ARRAY_SIZE(units); i++)
-        if (!strcmp(end, units[i].name) && value * units[i].ns <= 1e15)
-            return value * units[i].ns + 0.5;
-
-    fprintf(stderr, "%s must be a time of at most 1000000s, such as 500us, "
-            "2.5ms or 10s, not '%s'\n", what, arg);
-    exit(EXIT_USAGE);
-}
-
-static uint32_t parse_u32(const char *what, const char *arg)
-{
-    return dna_parse_number(what, arg, INT_MAX);
-}
-
-static uint32_t parse_us(const char *what, const char *arg)
-{
-    uint64_t ns = dna_parse_time(what, arg);
-
-    if (ns % 1000 || ns / 1000 > INT_MAX) {
-        fprintf(stderr, "%s must be whole microseconds, up to 2000s\n", what);
-        exit(EXIT_USAGE);
-    }
-    return ns / 1000;
-}
-
-/* For a limit, where Xen would take zero to mean that there is none. */
-static uint64_t not_zero(const char *what, uint64_t value)
-{
-    if (!value) {
-        fprintf(stderr, "%s must be above zero\n", what);
-        exit(EXIT_USAGE);
-    }
-    return value;
 }
 
 static void at_most(int operands, int argc, char **argv)
@@ -157,51 +95,15 @@ int main_dna_unload(int argc, char **argv)
 
 int main_dna_bind(int argc, char **argv)
 {
-    static const struct option opts[] = {
-        {"table", 1, 0, 't'},
-        {"program", 1, 0, 'P'},
-        {"cpu", 1, 0, 'c'},
-        {"period", 1, 0, 'p'},
-        {"deadline", 1, 0, 'd'},
-        {"budget", 1, 0, 'b'},
-        {"offset", 1, 0, 'o'},
-        {"until", 1, 0, 'u'},
-        COMMON_LONG_OPTS
-    };
-    libxl_dna_binding binding;      /* borrows its strings from argv */
-    int opt;
+    libxl_dna_binding binding;
+    int opt, rc;
 
     libxl_dna_binding_init(&binding);
 
-    SWITCH_FOREACH_OPT(opt, "t:P:c:p:d:b:o:u:", opts, "dna-bind", 2) {
-    case 't':
-        binding.table = optarg;
-        break;
-    case 'P':
-        binding.program = optarg;
-        break;
-    case 'c':
-        binding.cpu = parse_u32("--cpu", optarg);
-        break;
-    case 'p':
-        binding.period_ns = not_zero("--period",
-                                     dna_parse_time("--period", optarg));
-        break;
-    case 'd':
-        binding.deadline_ns = not_zero("--deadline",
-                                       dna_parse_time("--deadline", optarg));
-        break;
-    case 'b':
-        binding.budget_ns = not_zero("--budget",
-                                     dna_parse_time("--budget", optarg));
-        break;
-    case 'o':
-        binding.offset_ns = dna_parse_time("--offset", optarg);
-        break;
-    case 'u':
-        binding.until_ns = not_zero("--until",
-                                    dna_parse_time("--until", optarg));
-        break;
+    SWITCH_FOREACH_OPT(opt, "t:P:c:p:d:b:o:u:", dna_bind_options, "dna-bind",
+                       2) {
+    default:
+        dna_parse_binding(&binding, opt, optarg);
     }
     at_most(2, argc, argv);
 
@@ -210,9 +112,10 @@ int main_dna_bind(int argc, char **argv)
         return EXIT_USAGE;
     }
 
-    return exit_code(libxl_dna_bind(ctx, find_domain(argv[optind]),
-                                    parse_u32("the vCPU", argv[optind + 1]),
-                                    &binding));
+    rc = libxl_dna_bind(ctx, find_domain(argv[optind]),
+                        dna_parse_u32("the vCPU", argv[optind + 1]), &binding);
+    libxl_dna_binding_dispose(&binding);
+    return exit_code(rc);
 }
 
 int main_dna_unbind(int argc, char **argv)
@@ -229,8 +132,8 @@ int main_dna_unbind(int argc, char **argv)
 
     if (strcmp(argv[optind + 1], "all"))
         return exit_code(libxl_dna_unbind(ctx, domid,
-                                          parse_u32("the vCPU",
-                                                    argv[optind + 1])));
+                                          dna_parse_u32("the vCPU",
+                                                        argv[optind + 1])));
 
     rc = libxl_dna_list_tasks(ctx, &tasks, &nr);
     for (i = 0; !rc && i < nr; i++)
@@ -253,9 +156,9 @@ static libxl_dna_share parse_share(char *arg)
     *ways++ = *bandwidth++ = '\0';
 
     return (libxl_dna_share){
-        .cpu = parse_u32("a share's CPU", arg),
-        .ways = parse_u32("a share's ways", ways),
-        .bandwidth = parse_u32("a share's bandwidth", bandwidth),
+        .cpu = dna_parse_u32("a share's CPU", arg),
+        .ways = dna_parse_u32("a share's ways", ways),
+        .bandwidth = dna_parse_u32("a share's bandwidth", bandwidth),
     };
 }
 
@@ -271,29 +174,42 @@ static void parse_policy_option(libxl_dna_policy *policy, int opt)
         }
         break;
     case 'w':
-        policy->min_ways = parse_u32("--min-ways", optarg);
+        policy->min_ways = dna_parse_u32("--min-ways", optarg);
         break;
     case 'b':
-        policy->min_bandwidth = parse_u32("--min-bandwidth", optarg);
+        policy->min_bandwidth = dna_parse_u32("--min-bandwidth", optarg);
         break;
     case 'B':
-        policy->bandwidth = parse_u32("--bandwidth", optarg);
+        policy->bandwidth = dna_parse_u32("--bandwidth", optarg);
         break;
     case 'u':
-        policy->unit_mbps = parse_u32("--unit", optarg);
+        policy->unit_mbps = dna_parse_u32("--unit", optarg);
         break;
     case 't':
-        policy->tick_us = parse_us("--tick", optarg);
+        policy->tick_us = dna_parse_us("--tick", optarg);
         break;
     case 'k':
-        policy->housekeeping_us = parse_us("--housekeeping", optarg);
+        policy->housekeeping_us = dna_parse_us("--housekeeping", optarg);
         break;
     case 'K':
         policy->housekeeping_period_us =
-            parse_us("--housekeeping-period", optarg);
+            dna_parse_us("--housekeeping-period", optarg);
         break;
     case 'x':
-        policy->exclusive = dna_parse_number("--exclusive", optarg, 1);
+        policy->reserved_ways = 2 * dna_parse_number("--exclusive", optarg, 1);
+        break;
+    case 'r':
+        policy->reserved_ways = dna_parse_u32("--reserve-ways", optarg);
+        break;
+    case 'R':
+        policy->reserved_bandwidth =
+            dna_parse_u32("--reserve-bandwidth", optarg);
+        break;
+    case 'p':
+        policy->prefetch = dna_parse_number("--prefetch", optarg, 1);
+        break;
+    case 'X':
+        policy->count_xen = dna_parse_number("--count-xen", optarg, 1);
         break;
     }
 }
@@ -330,6 +246,10 @@ int main_dna_policy(int argc, char **argv)
         {"housekeeping", 1, 0, 'k'},
         {"housekeeping-period", 1, 0, 'K'},
         {"exclusive", 1, 0, 'x'},
+        {"reserve-ways", 1, 0, 'r'},
+        {"reserve-bandwidth", 1, 0, 'R'},
+        {"prefetch", 1, 0, 'p'},
+        {"count-xen", 1, 0, 'X'},
         COMMON_LONG_OPTS
     };
     libxl_dna_info info;
@@ -340,7 +260,8 @@ int main_dna_policy(int argc, char **argv)
     if (libxl_dna_get_info(ctx, &info))
         return EXIT_FAILURE;
 
-    SWITCH_FOREACH_OPT(opt, "jc:w:b:B:u:t:k:K:x:", opts, "dna-policy", 0) {
+    SWITCH_FOREACH_OPT(opt, "jc:w:b:B:u:t:k:K:x:r:R:p:X:", opts, "dna-policy",
+                       0) {
     case 'j':
         json = true;
         break;
@@ -373,7 +294,7 @@ static int wait_for_jobs(uint64_t timeout)
 
     for (;;) {
         libxl_dna_info info;
-        uint32_t unfinished, dropped;
+        uint32_t unfinished, dropped, faults;
         uint64_t now;
 
         if (libxl_dna_get_info(ctx, &info))
@@ -384,6 +305,7 @@ static int wait_for_jobs(uint64_t timeout)
         }
         unfinished = info.unfinished;
         dropped = info.dropped;
+        faults = info.faults;
         if (!unfinished && info.failing)
             fprintf(stderr, "warning: jobs of %u tasks failed in the guest: "
                     "see the status in dna-jobs\n", info.failing);
@@ -391,6 +313,11 @@ static int wait_for_jobs(uint64_t timeout)
         start = start ?: now;
         libxl_dna_info_dispose(&info);
 
+        if (faults) {
+            fprintf(stderr, "a CPU refused a register write, so allocations "
+                    "were not enforced: see xl dmesg\n");
+            return EXIT_FAILURE;
+        }
         if (!unfinished && dropped)
             fprintf(stderr, "%u tasks were unbound, destroyed or stopped with "
                     "jobs still to run\n", dropped);
@@ -426,17 +353,17 @@ int main_dna_release(int argc, char **argv)
 
     SWITCH_FOREACH_OPT(opt, "d:n:D:s:Clwt:", opts, "dna-release", 0) {
     case 'd':
-        params.duration_ns = not_zero("--duration",
-                                      dna_parse_time("--duration", optarg));
+        params.duration_ns = dna_not_zero("--duration",
+                                          dna_parse_time("--duration", optarg));
         break;
     case 'n':
-        params.jobs = not_zero("--jobs", parse_u32("--jobs", optarg));
+        params.jobs = dna_not_zero("--jobs", dna_parse_u32("--jobs", optarg));
         break;
     case 'D':
         params.delay_ns = dna_parse_time("--delay", optarg);
         break;
     case 's':
-        params.sample_us = parse_us("--sample", optarg);
+        params.sample_us = dna_parse_us("--sample", optarg);
         break;
     case 'C':
         params.cold = true;

@@ -4,8 +4,14 @@
 #ifndef XL_DNA_H
 #define XL_DNA_H
 
+#include <getopt.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#include <libxl.h>
+#include <libxlutil.h>
+
+#define EXIT_USAGE 2
 
 int main_dna_load(int argc, char **argv);
 int main_dna_unload(int argc, char **argv);
@@ -25,9 +31,16 @@ int main_dna_jobs(int argc, char **argv);
 int main_dna_samples(int argc, char **argv);
 int main_dna_decisions(int argc, char **argv);
 
-/* Parsing.  Both exit with a message that names @what. */
+/* Parsing.  Each exits with a message if its input is bad. */
 uint64_t dna_parse_number(const char *what, const char *arg, uint64_t most);
 uint64_t dna_parse_time(const char *what, const char *arg);
+uint32_t dna_parse_u32(const char *what, const char *arg);
+uint32_t dna_parse_us(const char *what, const char *arg);
+uint64_t dna_not_zero(const char *what, uint64_t value);
+
+extern const struct option dna_bind_options[];
+void dna_parse_binding(libxl_dna_binding *binding, int opt, const char *arg);
+void dna_parse_config(XLU_Config *config, libxl_domain_build_info *b_info);
 
 /* Printing records, from one description, as columns or as JSON. */
 

@@ -63,12 +63,16 @@
       "[options] [dna|dadna|vc2m|even|none|off|static <CPU>=<Ways>,<Bandwidth>...]",
       DNA_JSON_HELP
       "-c, --cpupool=POOL        The RTDS pool to manage (default: the only one)\n"
-      "-w, --min-ways=N          Least ways for a running task (3)\n"
+      "-w, --min-ways=N          Least ways for a running task (3, or 2 on a small cache)\n"
       "-b, --min-bandwidth=N     Least bandwidth partitions for a core (1)\n"
       "-B, --bandwidth=N         Bandwidth partitions in all (20)\n"
       "-u, --unit=MBPS           Size of a partition in MB/s (70)\n"
       "-t, --tick=TIME           Time between decisions and refills (1ms)\n"
-      "-x, --exclusive=0|1       Keep the top two ways for dom0 alone (0)\n"
+      "-r, --reserve-ways=N      Top ways to keep for dom0 and other pools (0)\n"
+      "-R, --reserve-bandwidth=N Partitions to keep for them (0)\n"
+      "-x, --exclusive=0|1       The same as --reserve-ways=0 or 2\n"
+      "-p, --prefetch=0|1        0 stops the tasks' CPUs from prefetching (1)\n"
+      "-X, --count-xen=0|1       Charge Xen's misses to the core's budget too (0)\n"
       "-k, --housekeeping=TIME   Budget above all jobs for a task's siblings (50us)\n"
       "-K, --housekeeping-period=TIME   How often they get it (10ms)\n"
       "\nOptions keep their values until they are set again."

@@ -25,6 +25,13 @@ static const struct dna_field info_fields[] = {
     FIELD(way_kib, DNA_U32, 0),
     FIELD(classes, DNA_U32, 0),
     FIELD(shared_ways, DNA_MASK, 0),
+    FIELD(least_ways, DNA_U32, 0),
+    FIELD(model, DNA_U32, 0),
+    FIELD(inclusive, DNA_BOOL, 0),
+    FIELD(speedstep, DNA_BOOL, 0),
+    FIELD(turbo, DNA_BOOL, 0),
+    FIELD(prefetchers, DNA_TEXT, 0),
+    FIELD(faults, DNA_U32, 0),
     FIELD(policies, DNA_TEXT, 0),
     FIELD(tasks, DNA_U32, 0),
     FIELD(unfinished, DNA_U32, 0),
@@ -42,7 +49,10 @@ static const struct dna_field info_fields[] = {
     INNER(policy, tick_us, DNA_U32, 0),
     INNER(policy, housekeeping_us, DNA_U32, 0),
     INNER(policy, housekeeping_period_us, DNA_U32, 0),
-    INNER(policy, exclusive, DNA_BOOL, 0),
+    INNER(policy, reserved_ways, DNA_U32, 0),
+    INNER(policy, reserved_bandwidth, DNA_U32, 0),
+    INNER(policy, prefetch, DNA_BOOL, 0),
+    INNER(policy, count_xen, DNA_BOOL, 0),
     { }
 };
 #undef RECORD

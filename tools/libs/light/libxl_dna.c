@@ -189,6 +189,17 @@ out:
     return rc;
 }
 
+int libxl__dna_bind_vcpus(libxl__gc *gc, uint32_t domid,
+                          const libxl_domain_build_info *info)
+{
+    int i, rc = 0;
+
+    for (i = 0; !rc && i < info->num_dna_vcpus; i++)
+        rc = libxl_dna_bind(CTX, domid, info->dna_vcpus[i].vcpu,
+                            &info->dna_vcpus[i].binding);
+    return rc;
+}
+
 int libxl_dna_unbind(libxl_ctx *ctx, uint32_t domid, uint32_t vcpu)
 {
     GC_INIT(ctx);
@@ -242,7 +253,10 @@ int libxl_dna_policy_set(libxl_ctx *ctx, const libxl_dna_policy *p)
         .tick_us = p->tick_us,
         .housekeeping_us = p->housekeeping_us,
         .housekeeping_period_us = p->housekeeping_period_us,
-        .exclusive = p->exclusive,
+        .reserved_ways = p->reserved_ways,
+        .reserved_bandwidth = p->reserved_bandwidth,
+        .flags = (p->prefetch ? 0 : XEN_DNA_POLICY_no_prefetch) |
+                 (p->count_xen ? XEN_DNA_POLICY_count_xen : 0),
         .nr_shares = p->num_shares,
     };
     int i, rc = copy_name(gc, policy.name, p->name);

@@ -46,7 +46,10 @@ static void convert_policy(libxl__gc *gc, const struct xen_dna_policy *in,
         .tick_us = in->tick_us,
         .housekeeping_us = in->housekeeping_us,
         .housekeeping_period_us = in->housekeeping_period_us,
-        .exclusive = in->exclusive,
+        .reserved_ways = in->reserved_ways,
+        .reserved_bandwidth = in->reserved_bandwidth,
+        .prefetch = !(in->flags & XEN_DNA_POLICY_no_prefetch),
+        .count_xen = in->flags & XEN_DNA_POLICY_count_xen,
         .num_shares = in->nr_shares,
         .shares = libxl__calloc(NOGC, XEN_DNA_MAX_CORES, sizeof(*out->shares)),
     };
@@ -54,6 +57,13 @@ static void convert_policy(libxl__gc *gc, const struct xen_dna_policy *in,
         out->shares[i] = (libxl_dna_share){
             in->shares[i].cpu, in->shares[i].ways, in->shares[i].bandwidth,
         };
+}
+
+static const char *prefetchers(uint32_t flags)
+{
+    if (!(flags & XEN_DNA_INFO_knows_prefetch))
+        return "";
+    return flags & XEN_DNA_INFO_prefetch ? "on" : "off";
 }
 
 int libxl_dna_get_info(libxl_ctx *ctx, libxl_dna_info *info)
@@ -71,6 +81,13 @@ int libxl_dna_get_info(libxl_ctx *ctx, libxl_dna_info *info)
             .way_kib = in.way_kib,
             .classes = in.classes,
             .shared_ways = in.shared_ways,
+            .least_ways = in.least_ways,
+            .model = in.model,
+            .inclusive = in.flags & XEN_DNA_INFO_inclusive,
+            .speedstep = in.flags & XEN_DNA_INFO_speedstep,
+            .turbo = in.flags & XEN_DNA_INFO_turbo,
+            .prefetchers = text(gc, prefetchers(in.flags)),
+            .faults = in.faults,
             .tasks = in.tasks,
             .unfinished = in.unfinished,
             .dropped = in.dropped,

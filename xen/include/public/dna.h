@@ -75,6 +75,9 @@ struct xen_dna_share {
     uint16_t cpu, ways, bandwidth, pad;
 };
 
+#define XEN_DNA_POLICY_no_prefetch  (1U << 0)   /* on the tasks' CPUs */
+#define XEN_DNA_POLICY_count_xen    (1U << 1)   /* ring 0's misses too */
+
 struct xen_dna_policy {
     char name[XEN_DNA_NAME_SIZE];       /* "off" gives stock RTDS */
     uint32_t pool;
@@ -83,16 +86,28 @@ struct xen_dna_policy {
     uint32_t unit_mbps;                 /* the size of one, in 10^6 bytes/s */
     uint32_t tick_us;
     uint32_t housekeeping_us, housekeeping_period_us;
-    uint32_t exclusive;                 /* keep tasks out of the top two ways */
+    uint32_t reserved_ways;             /* at the top, for all but jobs */
+    uint32_t reserved_bandwidth;        /* partitions that no job gets */
+    uint32_t flags;
     uint32_t nr_shares;                 /* for "static" */
     struct xen_dna_share shares[XEN_DNA_MAX_CORES];
 };
+
+#define XEN_DNA_INFO_inclusive      (1U << 0)   /* the cache holds L2's lines */
+#define XEN_DNA_INFO_speedstep      (1U << 1)
+#define XEN_DNA_INFO_turbo          (1U << 2)
+#define XEN_DNA_INFO_knows_prefetch (1U << 3)   /* we know the switches */
+#define XEN_DNA_INFO_prefetch       (1U << 4)   /* firmware left some on */
 
 struct xen_dna_info {
     char unavailable[XEN_DNA_REASON_SIZE];  /* empty if DNA can be used */
     char policies[XEN_DNA_REASON_SIZE];     /* separated by spaces */
     char cpu[XEN_DNA_CPU_SIZE];
     uint32_t ways, way_kib, classes, shared_ways;
+    uint32_t model;                     /* within Intel's family 6 */
+    uint32_t least_ways;                /* in any mask */
+    uint32_t flags;
+    uint32_t faults;                    /* in writing registers, since off */
     uint32_t tasks, unfinished;         /* those with jobs still to run */
     uint32_t dropped;                   /* those that lost jobs since release */
     uint32_t failing;                   /* those with a non-zero status */

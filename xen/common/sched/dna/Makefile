@@ -1,10 +1,15 @@
 obj-y += alloc/
 obj-y += core.o
 obj-y += decide.o
+obj-y += dump.o
 obj-y += guest.o
 obj-y += log.o
 obj-y += pick.o
 obj-y += pool.o
+obj-y += preempt.o
+obj-y += prepare.o
+obj-y += select.o
+obj-y += stats.o
 obj-y += sysctl.o
 obj-y += tables.o
 obj-y += tasks.o

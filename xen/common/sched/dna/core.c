@@ -19,7 +19,7 @@ void dna_account(struct dna_core *core, s_time_t now)
 
     core->accounted = now;
     /* Housekeeping is bounded by time, and must not spend the job's misses. */
-    if ( !core->chore )
+    if ( !core->chore && !is_idle_vcpu(current) )
         core->used += counts.misses;
     core->stats.misses += counts.misses;
     if ( core->throttled )
@@ -49,7 +49,7 @@ static s_time_t virtual_deadline(const struct dna_core *core, s_time_t now)
              dna_waits_behind(&task->jobs, &core->job->jobs, now) )
             waiting[nr++] = (struct dna_waiting){
                 dna_head_deadline(&task->jobs),
-                dna_work_left(&task->loaded->table, &dna.state.limits,
+                dna_work_left(&task->loaded->table, &core->cache->state.limits,
                               task->counts.instructions),
             };
 
@@ -85,6 +85,7 @@ static void regulate(struct dna_core *core)
 
     core->throttled = throttled;
     core->stats.throttles += throttled;
+    TRACE_4D(TRC_DNA_THROTTLE, core->cpu, throttled, core->used, core->allowed);
     raise_softirq(SCHEDULE_SOFTIRQ);
 }
 
@@ -112,7 +113,7 @@ void cf_check dna_softirq(void)
         return;
 
     if ( test_and_clear_bool(core->wants_decision) )
-        dna_decide();
+        dna_decide(core);
 
     if ( ACCESS_ONCE(core->next_budget) == core->budget )
         return;
@@ -136,15 +137,21 @@ void cf_check dna_softirq(void)
 
 void dna_request_decision(void)
 {
-    dna.cores[0].wants_decision = true;
-    smp_wmb();
-    cpu_raise_softirq(dna.cores[0].cpu, DNA_SOFTIRQ);
+    const struct dna_cache *cache;
+
+    for_each_dna_cache ( cache )
+    {
+        cache->cores[0]->wants_decision = true;
+        smp_wmb();
+        cpu_raise_softirq(cache->cores[0]->cpu, DNA_SOFTIRQ);
+    }
 }
 
 static void cf_check tick(void *data)
 {
     struct dna_core *core = data;
-    unsigned long all = (1UL << dna.nr_cores) - 1;
+    struct dna_cache *cache = core->cache;
+    unsigned long all = (1UL << cache->nr_cores) - 1;
     s_time_t now;
 
     spin_lock_irq(&core->lock);
@@ -156,12 +163,13 @@ static void cf_check tick(void *data)
     core->allowed = core->budget;
     regulate(core);
 
+    core->switches = 0;
     dna_publish(core, now);
     spin_unlock_irq(&core->lock);
 
     /* The last core to publish decides, so that every input is fresh. */
-    set_bit(core->index, &dna.ticked);
-    if ( cmpxchg(&dna.ticked, all, 0) == all )
+    set_bit(core->index, &cache->ticked);
+    if ( cmpxchg(&cache->ticked, all, 0) == all )
     {
         core->wants_decision = true;
         raise_softirq(DNA_SOFTIRQ);
@@ -227,12 +235,23 @@ void dna_restart_ticks(void)
         set_timer(&core->tick, NOW());
 }
 
+static void cf_check configure_this_core(void *unused)
+{
+    arch_dna_count_xen(dna.params.flags & XEN_DNA_POLICY_count_xen);
+    arch_dna_stop_prefetch(dna.params.flags & XEN_DNA_POLICY_no_prefetch);
+}
+
+void dna_cores_configure(void)
+{
+    on_selected_cpus(&dna.cpus, configure_this_core, NULL, 1);
+}
+
 static void cf_check start_this_core(void *unused)
 {
     struct dna_core *core = this_cpu(dna_core);
 
     if ( !core->index )
-        dna_reset_masks();
+        dna_reset_masks(core->cache);
     arch_dna_set_class(DNA_BACKGROUND);
     arch_dna_start_counters();
 
@@ -260,9 +279,10 @@ static void cf_check stop_this_core(void *unused)
 
     atomic_dec(&this_cpu(sched_urgent_count));
     arch_dna_stop_counters();
+    arch_dna_stop_prefetch(false);
     arch_dna_set_class(DNA_BACKGROUND);
     if ( !core->index )
-        dna_reset_masks();
+        dna_reset_masks(core->cache);
     raise_softirq(SCHEDULE_SOFTIRQ);
 }
 
@@ -271,7 +291,8 @@ void dna_cores_start(void)
 {
     struct dna_core *core;
 
-    dna.ticked = 0;
+    for_each_dna_core ( core )
+        core->cache->ticked = 0;
     on_selected_cpus(&dna.cpus, start_this_core, NULL, 1);
 
     for_each_dna_core ( core )

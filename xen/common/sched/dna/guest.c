@@ -25,9 +25,13 @@ static void begin_job(struct dna_task *task, struct xen_dna_job *op,
     }
 
     op->state = XEN_DNA_STATE_run;
-    if ( !task->begun )
-        task->start = now;
+    if ( task->begun )
+        return;
+
+    task->start = now;
     task->begun = true;
+    TRACE_3D(TRC_DNA_JOB_BEGIN, task->binding.domid, task->binding.vcpu,
+             op->job);
 }
 
 static void end_job(struct dna_task *task, int32_t status, s_time_t now)
@@ -49,6 +53,8 @@ static void end_job(struct dna_task *task, int32_t status, s_time_t now)
     };
 
     dna_log_append(DNA_LOG_JOBS, &record);
+    TRACE_5D(TRC_DNA_JOB_END, record.domid, record.vcpu, record.job,
+             (now - record.release) / MICROSECS(1), now > record.deadline);
     if ( dna.sample_us )
         dna_sample(task, status, now);
 

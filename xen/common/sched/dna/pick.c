@@ -22,6 +22,13 @@
 #define HOUSEKEEPING_DIVISOR 10
 #define MOST_OWED MICROSECS(50)
 
+/*
+ * A decision disturbs every core, and a guest can block and wake at will.  Past
+ * this rate, its core's switches wait for the tick.
+ */
+#define SWITCH_GAP_US 125U
+#define LEAST_SWITCHES 2U
+
 static void wake_at(struct dna_pick *pick, s_time_t when)
 {
     pick->until = min(pick->until, when);
@@ -156,8 +163,12 @@ struct sched_unit *dna_pick_end(struct dna_pick *pick, struct sched_unit *stock,
     {
         core->job = job;
         dna_publish(core, pick->now);
-        core->wants_decision = true;
-        raise_softirq(DNA_SOFTIRQ);
+        if ( core->switches++ < max(dna.params.tick_us / SWITCH_GAP_US,
+                                    LEAST_SWITCHES) )
+        {
+            core->wants_decision = true;
+            raise_softirq(DNA_SOFTIRQ);
+        }
     }
     core->job = job;
     core->chore = NULL;

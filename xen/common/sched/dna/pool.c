@@ -1,21 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Taking over a cpupool, and choosing the policy that runs on it. */
+/* Which CPUs DNA manages, and the caches that they belong to. */
 
 #include <xen/cpu.h>
 #include <xen/init.h>
-#include <xen/vmap.h>
+#include <xen/keyhandler.h>
 
 #include "private.h"
 
-/* Below this many misses a tick, the interrupt's lateness would dominate. */
-#define LEAST_BUDGET 32
-
 struct dna dna = {
     .lock = SPIN_LOCK_UNLOCKED,
-    .decider_lock = SPIN_LOCK_UNLOCKED,
     .params = {
         .name = "off",
-        .pool = XEN_DNA_NO_POOL,
         .min_ways = 3,
         .min_bandwidth = 1,
         .bandwidth = 20,
@@ -26,19 +21,97 @@ struct dna dna = {
     },
 };
 
-/* Jobs and counters, with nothing partitioned. */
-static const struct dna_policy policy_none = { .name = "none" };
+/* With this many, the paper's minimum leaves four cores something to move. */
+#define WAYS_FOR_MINIMUM_OF_3 15
+
+static unsigned int count_in_cache(const cpumask_t *cpus, unsigned int id)
+{
+    unsigned int cpu, nr = 0;
+
+    for_each_cpu ( cpu, cpus )
+        nr += arch_dna_cache_id(cpu) == id;
+
+    return nr;
+}
+
+/* The first of @cpus that shares a core with @cpu, or nr_cpu_ids. */
+static unsigned int sibling_among(const cpumask_t *cpus, unsigned int cpu)
+{
+    unsigned int other;
+
+    for_each_cpu ( other, cpus )
+        if ( arch_dna_are_siblings(cpu, other) )
+            return other;
+
+    return nr_cpu_ids;
+}
+
+static int check_cpus(const struct cpupool *pool)
+{
+    unsigned int cpu, other, nr, id = pool->cpupool_id;
+    cpumask_t all;
+
+    cpumask_or(&all, &dna.cpus, pool->cpu_valid);
+    if ( cpumask_empty(pool->cpu_valid) )
+        return dna_refuse(-EINVAL, "cpupool %u has no CPUs", id);
+    if ( cpumask_weight(&all) > DNA_MAX_CORES )
+        return dna_refuse(-EINVAL, "DNA can manage %u CPUs, and with cpupool "
+                          "%u there would be %u: take some out of it",
+                          DNA_MAX_CORES, id, cpumask_weight(&all));
+
+    for_each_cpu ( cpu, pool->cpu_valid )
+    {
+        other = sibling_among(&cpu_online_map, cpu);
+        if ( other < nr_cpu_ids )
+            return dna_refuse(-EINVAL, "CPUs %u and %u are threads of one "
+                              "core, which no mask can part: boot with smt=0, "
+                              "or run xen-hptool smt-disable", cpu, other);
+        if ( arch_dna_cache_id(cpu) >= DNA_MAX_CACHES )
+            return dna_refuse(-EINVAL, "CPU %u is past the first %u sockets: "
+                              "use another", cpu, DNA_MAX_CACHES);
+
+        nr = count_in_cache(&all, arch_dna_cache_id(cpu));
+        if ( nr >= dna.platform.classes )
+            return dna_refuse(-EINVAL, "%u CPUs of one socket and dom0 would "
+                              "need a class each, and CAT has %u: use at most "
+                              "%u CPUs of a socket", nr, dna.platform.classes,
+                              dna.platform.classes - 1);
+    }
+
+    return 0;
+}
+
+static void regroup(void)
+{
+    struct dna_core *core;
+    unsigned int id;
+
+    dna.nr_caches = 0;
+    for ( id = 0; id < DNA_MAX_CACHES; id++ )
+    {
+        struct dna_cache *cache = &dna.caches[dna.nr_caches];
+
+        cache->nr_cores = 0;
+        for_each_dna_core ( core )
+            if ( arch_dna_cache_id(core->cpu) == id )
+            {
+                core->cache = cache;
+                core->index = cache->nr_cores;
+                cache->cores[cache->nr_cores++] = core;
+            }
+        dna.nr_caches += !!cache->nr_cores;
+    }
+}
 
 int dna_attach(struct cpupool *pool)
 {
-    const cpumask_t *cpus = pool->cpu_valid;
-    unsigned int cpu, id = pool->cpupool_id, nr = cpumask_weight(cpus);
-    unsigned int most = min(dna.platform.classes - 1, DNA_MAX_CORES + 0U);
+    unsigned int cpu, id = pool->cpupool_id;
+    struct dna_core *core;
+    int rc;
 
-    if ( dna.pool )
-        return dna.pool == pool
-               ? 0 : dna_refuse(-EBUSY, "DNA is in use on cpupool %u, and "
-                                "manages one at a time", dna.pool->cpupool_id);
+    for_each_dna_core ( core )
+        if ( core->pool == pool )
+            return 0;
 
     if ( pool->sched->sched_id != XEN_SCHEDULER_RTDS )
         return dna_refuse(-EINVAL, "cpupool %u does not use the rtds scheduler",
@@ -48,284 +121,80 @@ int dna_attach(struct cpupool *pool)
     if ( hardware_domain->cpupool == pool )
         return dna_refuse(-EINVAL, "dom0 is in cpupool %u, where jobs could "
                           "starve it: give the tasks a pool of their own", id);
-    if ( !nr || nr > most )
-        return dna_refuse(-EINVAL, "cpupool %u has %u CPUs, and DNA can manage "
-                          "1 to %u here", id, nr, most);
+    if ( dna.policy )
+        return dna_refuse(-EBUSY, "DNA is running on cpupool %u: turn the "
+                          "policy off to add cpupool %u", dna_first_pool(), id);
 
-    for_each_cpu ( cpu, cpus )
-        if ( arch_dna_cache_id(cpu) != arch_dna_cache_id(cpumask_first(cpus)) )
-            return dna_refuse(-EINVAL, "the CPUs of cpupool %u do not share "
-                              "one cache", id);
+    rc = check_cpus(pool);
+    if ( rc )
+        return rc;
 
-    dna.pool = pool;
-    dna.params.pool = id;
-    cpumask_copy(&dna.cpus, cpus);
-    for_each_cpu ( cpu, cpus )
+    core = dna.cores;
+    for_each_cpu ( cpu, pool->cpu_valid )
     {
-        dna.cores[dna.nr_cores].cpu = cpu;
-        per_cpu(dna_core, cpu) = &dna.cores[dna.nr_cores++];
+        while ( core->pool )
+            core++;
+        core->pool = pool;
+        core->cpu = cpu;
+        per_cpu(dna_core, cpu) = core;
+        cpumask_set_cpu(cpu, &dna.cpus);
     }
+    regroup();
 
     return 0;
 }
 
-void dna_detach_if_unused(void)
+static bool has_tasks(const struct cpupool *pool)
 {
     const struct dna_core *core;
 
-    if ( dna.nr_tasks || dna.policy )
+    for_each_dna_core ( core )
+        if ( core->pool == pool && core->nr_tasks )
+            return true;
+
+    return false;
+}
+
+void dna_detach_unused(void)
+{
+    struct dna_core *core;
+
+    if ( dna.policy )
         return;
 
     for_each_dna_core ( core )
-        per_cpu(dna_core, core->cpu) = NULL;
-    cpumask_clear(&dna.cpus);
-    dna.nr_cores = 0;
-    dna.pool = NULL;
-    dna.params.pool = XEN_DNA_NO_POOL;
+        if ( !has_tasks(core->pool) )
+        {
+            cpumask_clear_cpu(core->cpu, &dna.cpus);
+            per_cpu(dna_core, core->cpu) = NULL;
+            core->pool = NULL;
+        }
+    regroup();
 }
 
-/* A pool with CPUs cannot be destroyed, so this also keeps dna.pool alive. */
+uint32_t dna_first_pool(void)
+{
+    const struct dna_core *core = dna_core_at(cpumask_first(&dna.cpus));
+
+    return core ? core->pool->cpupool_id : XEN_DNA_NO_POOL;
+}
+
+/* A pool with CPUs cannot be destroyed, so this keeps core->pool alive. */
 bool dna_owns_cpu(unsigned int cpu)
 {
     return cpumask_test_cpu(cpu, &dna.cpus);
 }
 
-static int check_params(const struct xen_dna_policy *p)
-{
-    unsigned int i;
-    int rc = 0;
-
-    if ( p->tick_us < 100 || p->tick_us > 100000 )
-        return dna_refuse(-EINVAL, "the tick must be 100 us to 100 ms");
-    if ( p->unit_mbps > 10000 ||
-         p->unit_mbps * p->tick_us < LEAST_BUDGET * DNA_LINE_BYTES )
-        return dna_refuse(-EINVAL, "a bandwidth partition must be at most "
-                          "10000 MB/s, and at least %u misses a tick",
-                          LEAST_BUDGET);
-    if ( p->housekeeping_period_us < 1000 ||
-         p->housekeeping_us > p->housekeeping_period_us / 10 ||
-         (p->housekeeping_us && p->housekeeping_us < 20) )
-        return dna_refuse(-EINVAL, "housekeeping must be zero, or from 20 us "
-                          "to a tenth of its period, which is at least 1 ms");
-    if ( p->exclusive > 1 || p->nr_shares > XEN_DNA_MAX_CORES )
-        return dna_refuse(-EINVAL, "malformed parameters");
-
-    for ( i = 0; !rc && i < ARRAY_SIZE(dna.tables); i++ )
-        if ( dna.tables[i] )
-            rc = dna_check_table(dna.tables[i], p);
-
-    return rc;
-}
-
-static int take_shares(const struct xen_dna_policy *p, struct dna_state *state)
-{
-    uint32_t masks[DNA_MAX_CORES];
-    unsigned int i, ways = 0, bandwidth = 0;
-
-    for ( i = 0; i < p->nr_shares; i++ )
-    {
-        const struct xen_dna_share *share = &p->shares[i];
-        struct dna_share *fixed;
-
-        if ( share->cpu >= nr_cpu_ids || !dna_owns_cpu(share->cpu) )
-            return dna_refuse(-EINVAL,
-                              "CPU %u is not one of the pool's (%*pbl)",
-                              share->cpu, CPUMASK_PR(&dna.cpus));
-
-        fixed = &state->fixed[per_cpu(dna_core, share->cpu)->index];
-        if ( fixed->ways || !share->ways || !share->bandwidth || share->pad )
-            return dna_refuse(-EINVAL, "CPU %u needs one share, of at least "
-                              "1 way and 1 bandwidth partition", share->cpu);
-
-        *fixed = (struct dna_share){ share->ways, share->bandwidth };
-        ways += share->ways;
-        bandwidth += share->bandwidth;
-    }
-
-    if ( ways > state->limits.ways || bandwidth > state->limits.bandwidth )
-        return dna_refuse(-ERANGE, "the shares add up to %u ways and %u "
-                          "bandwidth partitions, but there are %u and %u",
-                          ways, bandwidth, state->limits.ways,
-                          state->limits.bandwidth);
-    if ( !dna_lay_out(state->fixed, dna.nr_cores, dna.platform.ways, masks) )
-        return dna_refuse(-EINVAL, "the hardware ties the top two ways, so "
-                          "the last CPU cannot have just one of them");
-
-    return 0;
-}
-
-/* A job on a core with no share would silently run in dom0's ways. */
-static int check_shares(const struct dna_state *state, bool releasing)
+static void let_go(void)
 {
     const struct dna_core *core;
-    const struct dna_task *task;
 
-    for_each_dna_core ( core )
-        for_each_dna_task ( task, core )
-            if ( !state->fixed[core->index].ways &&
-                 (releasing || dna_has_jobs_left(task)) )
-                return dna_refuse(-EINVAL, "CPU %u has tasks but no share",
-                                  core->cpu);
-
-    return 0;
-}
-
-static int plan(const struct dna_policy *policy, struct dna_state *state)
-{
-    struct {
-        struct dna_plan_space space;
-        struct dna_load tasks[XEN_DNA_MAX_TASKS];
-    } *work = vmalloc(sizeof(*work));
-    const struct dna_core *core;
-    const struct dna_task *task;
-    unsigned int nr = 0;
-
-    if ( !work )
-        return dna_refuse(-ENOMEM, "no memory to plan the allocation");
-
-    for_each_dna_core ( core )
-        for_each_dna_task ( task, core )
-            work->tasks[nr++] = (struct dna_load){
-                task->loaded ? &task->loaded->table : NULL,
-                task->binding.period, core->index,
-            };
-
-    policy->plan(state, work->tasks, nr, &work->space);
-    vfree(work);
-
-    return 0;
-}
-
-/* Work out what @policy would start from, changing nothing. */
-static int prepare(const struct dna_policy *policy,
-                   const struct xen_dna_policy *p, bool releasing,
-                   struct dna_state *state)
-{
-    const struct dna_core *core;
-    const struct dna_task *task;
-    const char *why;
-
-    *state = (struct dna_state){
-        .limits = { dna.platform.ways - 2 * p->exclusive, p->bandwidth,
-                    p->min_ways, p->min_bandwidth },
-        .nr_cores = dna.nr_cores,
-    };
-
-    /* The minimums bind only a policy that does its own dividing. */
-    why = dna_limits_check(&state->limits,
-                           policy && (policy->plan || policy->needs_jobs)
-                           ? dna.nr_cores : 0);
-    if ( why )
-        return dna_refuse(-EINVAL, "%s (%u cores, %u ways, %u partitions)", why,
-                          dna.nr_cores, state->limits.ways, p->bandwidth);
-
-    if ( policy == &dna_policy_static )
-        return take_shares(p, state) ?: check_shares(state, releasing);
-    if ( p->nr_shares )
-        return dna_refuse(-EINVAL, "only policy static takes shares");
-    if ( !policy )
-        return 0;
-
-    for_each_dna_core ( core )
-        for_each_dna_task ( task, core )
-            if ( policy->needs_tables && !task->loaded )
-                return dna_refuse(-EINVAL, "policy %s needs a table for %pv",
-                                  policy->name, task->vcpu);
-
-    return policy->plan ? plan(policy, state) : 0;
-}
-
-static void install(const struct dna_policy *policy,
-                    const struct dna_state *state)
-{
-    spin_lock(&dna.decider_lock);
-    dna.state = *state;
-    dna.policy = policy;
-    spin_unlock(&dna.decider_lock);
-
-    /* Housekeeping may have changed too. */
-    cpumask_raise_softirq(&dna.cpus, SCHEDULE_SOFTIRQ);
-    dna_request_decision();
-}
-
-/* Tasks may have been bound since the policy was picked. */
-int dna_prepare_run(void)
-{
-    struct dna_state state;
-    int rc = prepare(dna.policy, &dna.params, true, &state);
-
-    if ( rc )
-        return rc;
-
-    install(dna.policy, &state);
-
-    return 0;
-}
-
-static void turn_off(void)
-{
-    if ( !dna.policy )
-        return;
-
-    dna_stop(true);
-
-    spin_lock(&dna.decider_lock);
-    dna.policy = NULL;
-    spin_unlock(&dna.decider_lock);
-
-    dna_cores_stop();
-    arch_dna_unclaim();
-    safe_strcpy(dna.params.name, "off");
-    dna.params.nr_shares = 0;
-}
-
-static int set_policy(const struct xen_dna_policy *params, struct cpupool *pool)
-{
-    bool on = strcmp(params->name, "off");
-    bool new_tick = params->tick_us != dna.params.tick_us;
-    const struct dna_policy *policy = !strcmp(params->name, policy_none.name)
-                                      ? &policy_none
-                                      : dna_policy_find(params->name);
-    struct dna_state state;
-    int rc;
-
-    if ( on && !policy )
-        return dna_refuse(-ENOENT, "there is no policy named %s", params->name);
-    if ( on && !pool )
-        return dna_refuse(-ENOENT, "there is no such cpupool");
-
-    rc = check_params(params) ?: (on ? dna_attach(pool) : 0) ?:
-         prepare(policy, params, false, &state);
-    if ( rc )
-        return rc;
-
-    if ( !on )
-        turn_off();
-    else if ( !dna.policy && !arch_dna_claim() )
-        return dna_refuse(-EBUSY, "xenoprof is using the PMU");
-
-    spin_lock(&dna.decider_lock);
-    dna.params = *params;
-    dna.params.pool = dna.pool ? dna.pool->cpupool_id : XEN_DNA_NO_POOL;
-    spin_unlock(&dna.decider_lock);
-
-    if ( on && !dna.policy )
-        dna_cores_start();
-    else if ( on && new_tick )
-        dna_restart_ticks();
-    if ( on )
-        install(policy, &state);
-
-    return 0;
-}
-
-int dna_set_policy(const struct xen_dna_policy *params, struct cpupool *pool)
-{
-    int rc = set_policy(params, pool);
-
-    dna_detach_if_unused();
-
-    return rc;
+    dna_turn_off();
+    for ( core = dna.cores; core < dna.cores + DNA_MAX_CORES; core++ )
+        while ( core->nr_tasks )
+            dna_unbind(list_first_entry(&core->tasks, struct dna_task,
+                                        on_core)->vcpu);
+    dna_detach_unused();
 }
 
 /*
@@ -336,27 +205,22 @@ int dna_set_policy(const struct xen_dna_policy *params, struct cpupool *pool)
 static int cf_check cpu_callback(struct notifier_block *nfb,
                                  unsigned long action, void *hcpu)
 {
-    const struct dna_core *core;
-    int rc = 0;
+    unsigned int cpu = (unsigned long)hcpu;
+    bool refuse = false;
 
-    if ( action != CPU_DOWN_PREPARE )
+    if ( action != CPU_DOWN_PREPARE && action != CPU_UP_PREPARE )
         return NOTIFY_DONE;
 
     spin_lock(&dna.lock);
-    if ( system_state > SYS_STATE_active )
-    {
-        turn_off();
-        for_each_dna_core ( core )
-            while ( core->nr_tasks )
-                dna_unbind(list_first_entry(&core->tasks, struct dna_task,
-                                            on_core)->vcpu);
-        dna_detach_if_unused();
-    }
-    else if ( dna_owns_cpu((unsigned long)hcpu) )
-        rc = -EPERM;
+    if ( action == CPU_UP_PREPARE )
+        refuse = sibling_among(&dna.cpus, cpu) < nr_cpu_ids;
+    else if ( system_state > SYS_STATE_active )
+        let_go();
+    else
+        refuse = dna_owns_cpu(cpu);
     spin_unlock(&dna.lock);
 
-    return rc ? notifier_from_errno(rc) : NOTIFY_DONE;
+    return refuse ? notifier_from_errno(-EPERM) : NOTIFY_DONE;
 }
 
 static struct notifier_block cpu_nfb = {
@@ -375,10 +239,11 @@ static int __init cf_check dna_init(void)
     {
         spin_lock_init(&dna.cores[i].lock);
         INIT_LIST_HEAD(&dna.cores[i].tasks);
-        dna.cores[i].index = i;
     }
+    for ( i = 0; i < DNA_MAX_CACHES; i++ )
+        spin_lock_init(&dna.caches[i].lock);
 
-    arch_dna_probe(&dna.platform, dna_alarm);
+    arch_dna_probe(&dna.platform);
     if ( dna.platform.unavailable )
     {
         printk(XENLOG_INFO "DNA: unavailable: %s\n", dna.platform.unavailable);
@@ -387,6 +252,11 @@ static int __init cf_check dna_init(void)
 
     printk(XENLOG_INFO "DNA: %u ways of %u KiB, %u classes\n",
            dna.platform.ways, dna.platform.way_kib, dna.platform.classes);
+    if ( dna.platform.ways < WAYS_FOR_MINIMUM_OF_3 )
+        dna.params.min_ways = 2;
+
+    arch_dna_init(dna_alarm);
+    register_keyhandler('y', dna_dump, "dump DNA's tasks and registers", 1);
     open_softirq(DNA_SOFTIRQ, dna_softirq);
     register_cpu_notifier(&cpu_nfb);
 

@@ -1,15 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * DNA: jobs for RTDS, with cache ways and memory bandwidth reallocated among
- * the cores every tick.  It manages one cpupool, whose CPUs share one cache.
+ * the cores every tick.  It manages whole cpupools, but allocates by cache:
+ * pools in one socket share an allocator, and a pool across two has one in each.
  *
  * Locks, outermost first:
  *
  * dna.lock          Serialises the operator's changes.  Nests inside
  *                   cpupool_lock, and is held while memory is allocated.
- * dna.decider_lock  The policy, its state, the masks and all cursors.  A task
- *                   cannot be unbound, nor its table freed, while it is held.
- * RTDS's pool lock  Housekeeping budgets.  Never held with decider_lock.
+ * cache->lock       Its allocator's state, masks and cursors.  A task cannot
+ *                   be unbound, nor its table freed, while it is held.  Changing
+ *                   the policy takes all of them, in order.
+ * RTDS's pool lock  Housekeeping budgets.  Never held with cache->lock.
  * core->lock        One core and the tasks bound to it.  One at a time.
  * log->lock         One log.
  *
@@ -24,6 +26,7 @@
 #include <xen/softirq.h>
 #include <xen/spinlock.h>
 #include <xen/timer.h>
+#include <xen/trace.h>
 
 #include <asm/dna.h>
 
@@ -31,12 +34,24 @@
 #include "alloc/jobs.h"
 #include "alloc/masks.h"
 #include "alloc/policy.h"
+#include "alloc/reader.h"
 
+#define DNA_MAX_CACHES      8
 #define DNA_MAX_CORE_TASKS  64
 #define DNA_MAX_TIME        SECONDS(1000000)
 
 /* Class 0 is dom0's, and that of everything else that is not a job. */
 #define DNA_BACKGROUND      0
+
+/* Clear of RTDS's own events.  xenalyze decodes them. */
+#define TRC_DNA_SHARE       TRC_SCHED_CLASS_EVT(RTDS, 0x41)
+#define TRC_DNA_THROTTLE    TRC_SCHED_CLASS_EVT(RTDS, 0x42)
+#define TRC_DNA_JOB_BEGIN   TRC_SCHED_CLASS_EVT(RTDS, 0x43)
+#define TRC_DNA_JOB_END     TRC_SCHED_CLASS_EVT(RTDS, 0x44)
+
+/* Costs are counted in 16 buckets to each power of two, so within 6.25%. */
+#define DNA_COST_BITS       4
+#define DNA_COST_BUCKETS    ((32 - DNA_COST_BITS + 1) << DNA_COST_BITS)
 
 struct dna_loaded {
     unsigned int tasks;
@@ -88,7 +103,10 @@ struct dna_snapshot {
 
 struct dna_core {
     spinlock_t lock;
-    unsigned int index, cpu;
+    struct cpupool *pool;           /* NULL if this slot is free */
+    struct dna_cache *cache;
+    unsigned int index;             /* in its cache */
+    unsigned int cpu;
     bool active;                    /* changed only by its own CPU */
     struct list_head tasks;
     unsigned int nr_tasks;
@@ -102,6 +120,7 @@ struct dna_core {
 
     struct dna_snapshot published;
     bool wants_decision;
+    unsigned int switches;          /* of job, in this tick */
 
     /* Misses in this tick.  A budget of zero is no limit. */
     uint32_t budget, next_budget;
@@ -114,35 +133,61 @@ struct dna_core {
     } stats;
 } __cacheline_aligned;
 
+/* One allocator.  Its cores change only while there is no policy. */
+struct dna_cache {
+    spinlock_t lock;
+    unsigned int nr_cores;
+    struct dna_core *cores[DNA_MAX_CORES];
+    unsigned long ticked;           /* cores that have published this tick */
+
+    struct dna_state state;
+    struct dna_share shares[DNA_MAX_CORES];
+    uint32_t owned[DNA_MAX_CORES];          /* zero for a core with no share */
+    uint32_t written[DNA_MAX_CORES + 1];    /* by class */
+    bool was_busy;
+
+    struct dna_costs {
+        uint64_t decisions, mask_writes;
+        uint64_t total, max;
+        uint64_t buckets[DNA_COST_BUCKETS];
+    } costs;
+} __cacheline_aligned;
+
 struct dna {
     spinlock_t lock;
     struct dna_platform platform;
     struct xen_dna_policy params;
+    const struct dna_policy *policy;    /* NULL when off */
     struct dna_loaded *tables[XEN_DNA_MAX_TABLES];
     unsigned int nr_tasks;
     unsigned int nr_dropped;        /* tasks that lost jobs since the release */
+    unsigned int nr_preemptions;    /* of the operator's commands */
 
-    /* Set while there are tasks or a policy.  Its CPUs cannot leave. */
-    struct cpupool *pool;
+    /* Those of each pool with tasks or the policy.  They cannot leave it. */
     cpumask_t cpus;
-    unsigned int nr_cores;
     struct dna_core cores[DNA_MAX_CORES];
+    unsigned int nr_caches;
+    struct dna_cache caches[DNA_MAX_CACHES];
 
-    spinlock_t decider_lock;
-    const struct dna_policy *policy;    /* NULL when off */
-    struct dna_state state;
-    struct dna_share shares[DNA_MAX_CORES];
     bool log_decisions;
-
+    unsigned long next_decision;
     unsigned int sample_us;
-    unsigned long ticked;           /* cores that have published this tick */
 };
 
 extern struct dna dna;
 DECLARE_PER_CPU(struct dna_core *, dna_core);
 
-#define for_each_dna_core(core) \
-    for ( (core) = dna.cores; (core) < dna.cores + dna.nr_cores; (core)++ )
+static inline struct dna_core *dna_core_at(unsigned int cpu)
+{
+    return cpu < nr_cpu_ids ? per_cpu(dna_core, cpu) : NULL;
+}
+
+/* These two need dna.lock. */
+#define for_each_dna_core(core)                                     \
+    for ( (core) = dna_core_at(cpumask_first(&dna.cpus)); (core);   \
+          (core) = dna_core_at(cpumask_next((core)->cpu, &dna.cpus)) )
+#define for_each_dna_cache(cache) \
+    for ( (cache) = dna.caches; (cache) < dna.caches + dna.nr_caches; (cache)++ )
 #define for_each_dna_task(task, core) \
     list_for_each_entry ( task, &(core)->tasks, on_core )
 
@@ -178,6 +223,7 @@ void dna_publish(struct dna_core *core, s_time_t now);
 void dna_sample(const struct dna_task *task, int32_t status, s_time_t now);
 void dna_cores_start(void);
 void dna_cores_stop(void);
+void dna_cores_configure(void);
 void dna_set_sampling(unsigned int interval_us);
 void dna_restart_ticks(void);
 void dna_request_decision(void);
@@ -185,11 +231,19 @@ void cf_check dna_alarm(void);
 void cf_check dna_softirq(void);
 
 /* decide.c */
-void dna_decide(void);
-void dna_reset_masks(void);
+void dna_decide(const struct dna_core *core);
+void dna_reset_masks(struct dna_cache *cache);
+void dna_lock_caches(void);
+void dna_unlock_caches(void);
+
+/* stats.c.  All but the first need every cache's lock. */
+void dna_record_cost(struct dna_costs *costs, uint64_t ns);
 void dna_reset_stats(void);
 void dna_get_stats(struct xen_dna_stats *stats);
 void dna_get_core(struct dna_core *core, struct xen_dna_core *out);
+
+/* dump.c */
+void cf_check dna_dump(unsigned char key);
 
 /* log.c */
 enum dna_log_id { DNA_LOG_JOBS, DNA_LOG_SAMPLES, DNA_LOG_DECISIONS };
@@ -204,14 +258,35 @@ int dna_log_read(enum dna_log_id id, struct xen_sysctl_dna_op *op);
 int dna_refuse(int rc, const char *fmt, ...)
     __attribute__((format(printf, 2, 3)));
 
+/*
+ * preempt.c.  A long command keeps its work in vmalloc()ed blocks, and returns
+ * -ERESTART if dna_should_yield().  The blocks are then still there when it is
+ * called again, unless something has changed.  Otherwise they are freed for it.
+ */
+#define DNA_WORK_BLOCKS 3
+extern void *dna_work[DNA_WORK_BLOCKS];
+void dna_work_begin(const struct xen_sysctl_dna_op *op);
+void dna_work_end(struct xen_sysctl_dna_op *op, int rc);
+void dna_work_drop(void);
+bool dna_should_yield(void);
+
 /* pool.c */
 int dna_attach(struct cpupool *pool);
-void dna_detach_if_unused(void);
+void dna_detach_unused(void);
+uint32_t dna_first_pool(void);
+
+/* prepare.c: what each cache would start from, changing nothing. */
+int dna_prepare(const struct dna_policy *policy,
+                const struct xen_dna_policy *params, bool releasing,
+                struct dna_state *states);
+
+/* select.c */
 int dna_set_policy(const struct xen_dna_policy *params, struct cpupool *pool);
 int dna_prepare_run(void);
+void dna_turn_off(void);
 
 /* tables.c */
-int dna_load(const uint8_t *file, size_t size, const char *name, bool force);
+int dna_load(const struct xen_sysctl_dna_op *op);
 int dna_unload(const char *name);
 struct dna_loaded *dna_find_table(const char *name);
 int dna_check_table(const struct dna_loaded *loaded,

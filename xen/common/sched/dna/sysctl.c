@@ -2,7 +2,6 @@
 /* XEN_SYSCTL_dna_op: copying commands in and answers out. */
 
 #include <xen/guest_access.h>
-#include <xen/vmap.h>
 #include <public/sysctl.h>
 
 #include "private.h"
@@ -65,11 +64,16 @@ static void get_info(struct xen_dna_info *info)
         .way_kib = dna.platform.way_kib,
         .classes = dna.platform.classes,
         .shared_ways = dna.platform.shared_ways,
+        .model = dna.platform.model,
+        .least_ways = dna.platform.least_ways,
+        .flags = dna.platform.flags,
+        .faults = arch_dna_faults(),
         .tasks = dna.nr_tasks,
         .dropped = dna.nr_dropped,
         .now = NOW(),
         .policy = dna.params,
     };
+    info->policy.pool = dna_first_pool();
     safe_strcpy(info->unavailable, dna.platform.unavailable ?: "");
     safe_strcpy(info->cpu, dna.platform.cpu);
 
@@ -149,32 +153,14 @@ static int list_tasks(const struct xen_sysctl_dna_op *op, uint32_t *used)
 static int list_cores(const struct xen_sysctl_dna_op *op, uint32_t *used)
 {
     struct dna_core *core;
+    unsigned int nr = 0;
 
-    spin_lock(&dna.decider_lock);
+    dna_lock_caches();
     for_each_dna_core ( core )
-        dna_get_core(core, &arg.cores[core->index]);
-    spin_unlock(&dna.decider_lock);
+        dna_get_core(core, &arg.cores[nr++]);
+    dna_unlock_caches();
 
-    return copy_out(op, used, arg.cores, dna.nr_cores * sizeof(*arg.cores));
-}
-
-static int load(const struct xen_sysctl_dna_op *op)
-{
-    uint8_t *file;
-    int rc;
-
-    if ( op->size > XEN_DNA_MAX_TABLE_SIZE )
-        return dna_refuse(-E2BIG, "the file is larger than the limit of 2 MiB");
-
-    file = vmalloc(op->size ?: 1);
-    if ( !file )
-        return dna_refuse(-ENOMEM, "no memory for the table");
-
-    rc = copy_in(op, file, op->size) ?:
-         dna_load(file, op->size, op->name, op->flags & XEN_DNA_force);
-    vfree(file);
-
-    return rc;
+    return copy_out(op, used, arg.cores, nr * sizeof(*arg.cores));
 }
 
 static int bind_or_unbind(const struct xen_sysctl_dna_op *op)
@@ -210,15 +196,12 @@ static int bind_or_unbind(const struct xen_sysctl_dna_op *op)
     return rc;
 }
 
-static int dispatch(struct xen_sysctl_dna_op *op, struct cpupool *pool)
+static int change(const struct xen_sysctl_dna_op *op, struct cpupool *pool)
 {
-    uint32_t used = 0;
-    int rc;
-
     switch ( op->cmd )
     {
     case XEN_DNA_OP_load:
-        return load(op);
+        return dna_load(op);
 
     case XEN_DNA_OP_unload:
         return dna_unload(op->name);
@@ -238,6 +221,18 @@ static int dispatch(struct xen_sysctl_dna_op *op, struct cpupool *pool)
         dna_stop(op->flags & XEN_DNA_force);
         return 0;
 
+    default:
+        return -EOPNOTSUPP;
+    }
+}
+
+static int dispatch(struct xen_sysctl_dna_op *op, struct cpupool *pool)
+{
+    uint32_t used = 0;
+    int rc;
+
+    switch ( op->cmd )
+    {
     case XEN_DNA_OP_read_jobs:
         return dna_log_read(DNA_LOG_JOBS, op);
 
@@ -253,7 +248,9 @@ static int dispatch(struct xen_sysctl_dna_op *op, struct cpupool *pool)
         break;
 
     case XEN_DNA_OP_stats:
+        dna_lock_caches();
         dna_get_stats(&arg.stats);
+        dna_unlock_caches();
         rc = copy_out(op, &used, &arg.stats, sizeof(arg.stats));
         break;
 
@@ -270,7 +267,10 @@ static int dispatch(struct xen_sysctl_dna_op *op, struct cpupool *pool)
         break;
 
     default:
-        return -EOPNOTSUPP;
+        dna_work_begin(op);
+        rc = change(op, pool);
+        dna_work_end(op, rc);
+        return rc;
     }
 
     op->size = used;
@@ -317,7 +317,7 @@ int dna_sysctl(struct xen_sysctl_dna_op *op)
     reason[0] = '\0';
     rc = run(op);
 
-    if ( rc && !guest_handle_is_null(op->reason) &&
+    if ( rc && rc != -ERESTART && !guest_handle_is_null(op->reason) &&
          copy_to_guest(op->reason, reason, strlen(reason) + 1) )
         return -EFAULT;
 

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* The tables that are loaded, and whether they fit this machine. */
 
+#include <xen/guest_access.h>
 #include <xen/vmap.h>
+#include <public/sysctl.h>
 
 #include "private.h"
 
@@ -49,47 +51,85 @@ int dna_check_table(const struct dna_loaded *loaded,
                       host->cpu, host->way_kib, params->unit_mbps);
 }
 
-int dna_load(const uint8_t *file, size_t size, const char *name, bool force)
+enum { WORK_READER, WORK_FILE, WORK_LOADED };
+
+static int copy_file(const struct xen_sysctl_dna_op *op)
+{
+    struct dna_reader *reader;
+    uint8_t *file;
+
+    if ( op->size > XEN_DNA_MAX_TABLE_SIZE )
+        return dna_refuse(-E2BIG, "the file is larger than the limit of 2 MiB");
+
+    dna_work[WORK_READER] = reader = vmalloc(sizeof(*reader));
+    dna_work[WORK_FILE] = file = vmalloc(op->size ?: 1);
+    if ( !reader || !file )
+        return dna_refuse(-ENOMEM, "no memory for the table");
+    if ( copy_from_guest(file, op->data, op->size) )
+        return -EFAULT;
+
+    dna_reader_init(reader, file, op->size);
+
+    return 0;
+}
+
+static int read_table(struct dna_reader *reader)
+{
+    while ( dna_reader_step(reader) )
+    {
+        if ( reader->bytes && !reader->table )
+        {
+            size_t bytes = offsetof(struct dna_loaded, table) + reader->bytes;
+            struct dna_loaded *loaded = vzalloc(bytes);
+
+            if ( !loaded )
+                return dna_refuse(-ENOMEM, "no memory for the table");
+
+            loaded->bytes = PAGE_ALIGN(bytes);
+            reader->table = &loaded->table;
+            dna_work[WORK_LOADED] = loaded;
+        }
+
+        if ( dna_should_yield() )
+            return -ERESTART;
+    }
+
+    return reader->why ? dna_refuse(-EINVAL, "%s", reader->why) : 0;
+}
+
+int dna_load(const struct xen_sysctl_dna_op *op)
 {
     struct dna_loaded *loaded, **slot = find_slot(NULL);
-    size_t bytes;
-    const char *why = dna_table_measure(file, size, &bytes);
     int rc;
 
-    if ( why )
-        return dna_refuse(-EINVAL, "%s", why);
-    if ( name[0] && !dna_name_is_valid(name) )
+    if ( op->name[0] && !dna_name_is_valid(op->name) )
         return dna_refuse(-EINVAL,
                           "a name is 1 to 31 letters, digits and .+-_");
     if ( !slot )
         return dna_refuse(-ENOSPC, "%u tables are loaded, which is the limit",
                           XEN_DNA_MAX_TABLES);
 
-    bytes += offsetof(struct dna_loaded, table);
-    loaded = vzalloc(bytes);
-    if ( !loaded )
-        return dna_refuse(-ENOMEM, "no memory for the table");
-    loaded->bytes = PAGE_ALIGN(bytes);
-    loaded->forced = force;
-
-    why = dna_table_build(file, &loaded->table);
-    if ( name[0] )
-        strlcpy(loaded->table.name, name, sizeof(loaded->table.name));
-
-    if ( why )
-        rc = dna_refuse(-EINVAL, "%s", why);
-    else if ( find_slot(loaded->table.name) )
-        rc = dna_refuse(-EEXIST, "a table named %s is already loaded",
-                        loaded->table.name);
-    else
-        rc = dna_check_table(loaded, &dna.params);
-
+    rc = (dna_work[WORK_READER] ? 0 : copy_file(op)) ?:
+         read_table(dna_work[WORK_READER]);
     if ( rc )
-        vfree(loaded);
-    else
-        *slot = loaded;
+        return rc;
 
-    return rc;
+    loaded = dna_work[WORK_LOADED];
+    loaded->forced = op->flags & XEN_DNA_force;
+    if ( op->name[0] )
+        safe_strcpy(loaded->table.name, op->name);
+    if ( find_slot(loaded->table.name) )
+        return dna_refuse(-EEXIST, "a table named %s is already loaded",
+                          loaded->table.name);
+
+    rc = dna_check_table(loaded, &dna.params);
+    if ( rc )
+        return rc;
+
+    *slot = loaded;
+    dna_work[WORK_LOADED] = NULL;
+
+    return 0;
 }
 
 int dna_unload(const char *name)

@@ -1,19 +1,24 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Making vCPUs into tasks, and starting and stopping their jobs. */
 
-#include <xen/vmap.h>
+#include <xen/param.h>
 
 #include "private.h"
 
 #define MIN_PERIOD      MICROSECS(100)
 #define MIN_SAMPLE_US   100
 
+/* Experimental: it has never run, and the guest's kernel is not counted. */
+static bool __ro_after_init opt_hvm;
+boolean_param("dna-experimental-hvm", opt_hvm);
+
 /* The one CPU of its pool that @v may run on, or nr_cpu_ids. */
 static unsigned int pinned_cpu(const struct vcpu *v)
 {
     cpumask_t cpus;
 
-    cpumask_and(&cpus, v->sched_unit->cpu_hard_affinity, dna.pool->cpu_valid);
+    cpumask_and(&cpus, v->sched_unit->cpu_hard_affinity,
+                v->domain->cpupool->cpu_valid);
 
     return cpumask_weight(&cpus) == 1 ? cpumask_first(&cpus) : nr_cpu_ids;
 }
@@ -22,7 +27,9 @@ static void unbind(struct dna_task *task)
 {
     struct dna_core *core = task->core;
 
-    spin_lock(&dna.decider_lock);
+    dna_work_drop();
+
+    spin_lock(&core->cache->lock);
     spin_lock_irq(&core->lock);
     list_del(&task->on_core);
     core->nr_tasks--;
@@ -35,7 +42,7 @@ static void unbind(struct dna_task *task)
     if ( core->published.task == task )
         core->published.task = NULL;
     spin_unlock_irq(&core->lock);
-    spin_unlock(&dna.decider_lock);
+    spin_unlock(&core->cache->lock);
 
     cpu_raise_softirq(core->cpu, SCHEDULE_SOFTIRQ);
 
@@ -51,8 +58,9 @@ int dna_check_binding(const struct vcpu *v, const struct xen_dna_binding *b)
 {
     const struct dna_task *old = dna_task_of(v);
 
-    if ( !is_pv_domain(v->domain) )
-        return dna_refuse(-EOPNOTSUPP, "only PV guests can have tasks");
+    if ( !is_pv_domain(v->domain) && !opt_hvm )
+        return dna_refuse(-EOPNOTSUPP, "only PV guests can have tasks, unless "
+                          "Xen is booted with dna-experimental-hvm");
     if ( v->domain->is_dying )
         return dna_refuse(-ESRCH, "the domain is being destroyed");
     if ( b->period < MIN_PERIOD || b->period > DNA_MAX_TIME )
@@ -108,8 +116,7 @@ static int bind(struct vcpu *v, const struct xen_dna_binding *binding)
     struct dna_cursor *cursor = NULL;
     struct dna_task *task = dna_task_of(v);
     const struct dna_core *was = task ? task->core : NULL;
-    unsigned int cpu = pinned_cpu(v);
-    struct dna_core *core = cpu < nr_cpu_ids ? per_cpu(dna_core, cpu) : NULL;
+    struct dna_core *core = dna_core_at(pinned_cpu(v));
 
     if ( !core )
         return dna_refuse(-EINVAL, "%pv must be pinned to one of CPUs %*pbl",
@@ -158,7 +165,7 @@ int dna_bind(struct vcpu *v, const struct xen_dna_binding *binding)
     int rc = dna_check_binding(v, binding) ?:
              dna_attach(v->domain->cpupool) ?: bind(v, binding);
 
-    dna_detach_if_unused();
+    dna_detach_unused();
 
     return rc;
 }
@@ -171,7 +178,7 @@ int dna_unbind(struct vcpu *v)
         return dna_refuse(-ENOENT, "%pv is not bound", v);
 
     unbind(task);
-    dna_detach_if_unused();
+    dna_detach_unused();
 
     return 0;
 }
@@ -215,6 +222,8 @@ static int check_release(const struct xen_dna_release *release)
         return dna_refuse(-EINVAL, "samples must be at least 100 us apart");
     if ( !dna.policy )
         return dna_refuse(-EINVAL, "DNA is off: pick a policy first");
+    if ( arch_dna_faults() )
+        return dna_refuse(-EIO, "a CPU refused a register write: see xl dmesg");
     if ( !dna.nr_tasks )
         return dna_refuse(-EINVAL, "no vCPU is bound");
 
@@ -262,11 +271,11 @@ int dna_release(const struct xen_dna_release *release)
     if ( release->flags & XEN_DNA_RELEASE_cold )
         arch_dna_flush_caches();
 
-    spin_lock(&dna.decider_lock);
+    dna_lock_caches();
     dna_log_clear();
     dna_reset_stats();
     dna.log_decisions = decisions;
-    spin_unlock(&dna.decider_lock);
+    dna_unlock_caches();
     dna_set_sampling(release->sample_us);
     dna.nr_dropped = 0;
 

@@ -28,6 +28,15 @@ const struct dna_policy *dna_policy_find(const char *name)
     return *policy;
 }
 
+void dna_plan(const struct dna_policy *policy, struct dna_state *state,
+              const struct dna_load *tasks, unsigned int nr_tasks,
+              struct dna_plan_space *space)
+{
+    space->step = 0;
+    while ( policy->plan && !policy->plan(state, tasks, nr_tasks, space) )
+        space->step++;
+}
+
 const char *dna_limits_check(const struct dna_limits *limits,
                              unsigned int nr_cores)
 {

@@ -43,6 +43,7 @@ struct dna_load {
 };
 
 struct dna_plan_space {
+    unsigned int step;          /* calls of plan() before this one */
     uint64_t utilisation[DNA_MAX_CORES][DNA_MAX_WAYS][DNA_MAX_BANDWIDTH];
 };
 
@@ -52,8 +53,11 @@ struct dna_policy {
     bool needs_jobs;            /* decide() reads cores[].job */
     bool needs_slack;           /* decide() reads cores[].slack */
 
-    /* Optional: fill in state->fixed before the task set runs. */
-    void (*plan)(struct dna_state *state, const struct dna_load *tasks,
+    /*
+     * Optional: fill in state->fixed before the task set runs.  It is called
+     * until it returns true, and Xen can be preempted in between.
+     */
+    bool (*plan)(struct dna_state *state, const struct dna_load *tasks,
                  unsigned int nr_tasks, struct dna_plan_space *space);
 
     /* Give each core its share.  Runs every millisecond, so keep it short. */
@@ -68,6 +72,11 @@ extern const struct dna_policy dna_policy_vc2m;
 extern const struct dna_policy *const dna_policies[];
 
 const struct dna_policy *dna_policy_find(const char *name);
+
+/* All the steps of policy->plan(), if it has one. */
+void dna_plan(const struct dna_policy *policy, struct dna_state *state,
+              const struct dna_load *tasks, unsigned int nr_tasks,
+              struct dna_plan_space *space);
 
 /* NULL if @nr_cores busy cores can all have their minimums, or else why not. */
 const char *dna_limits_check(const struct dna_limits *limits,

@@ -77,59 +77,66 @@ static struct bundle best_bundle(const struct dna_state *state,
     return best;
 }
 
-static void cf_check vc2m_plan(struct dna_state *state,
+static void add_load(struct dna_state *state, const struct dna_load *task,
+                     struct dna_plan_space *space)
+{
+    const struct dna_limits *limits = &state->limits;
+    bool first = !state->fixed[task->core].ways;
+    unsigned int c, b;
+
+    for ( c = 0; c < limits->ways; c++ )
+        for ( b = 0; b < limits->bandwidth; b++ )
+        {
+            uint64_t *total = &space->utilisation[task->core][c][b];
+
+            *total = (first ? 0 : *total) + utilisation(
+                dna_table_cell(task->table, c + 1, b + 1)->worst_ns,
+                task->period);
+        }
+
+    state->fixed[task->core] =
+        (struct dna_share){ limits->min_ways, limits->min_bandwidth };
+}
+
+/* A step for each task, and then one for each bundle granted. */
+static bool cf_check vc2m_plan(struct dna_state *state,
                                const struct dna_load *tasks,
                                unsigned int nr_tasks,
                                struct dna_plan_space *space)
 {
-    const struct dna_limits *limits = &state->limits;
-    struct dna_share left = { limits->ways, limits->bandwidth };
-    unsigned int i, c, b;
+    struct dna_share left = { state->limits.ways, state->limits.bandwidth };
+    struct bundle best;
+    unsigned int i;
 
     for ( i = 0; i < state->nr_cores; i++ )
-        state->fixed[i] = (struct dna_share){ 0, 0 };
-
-    for ( i = 0; i < nr_tasks; i++ )
     {
-        const struct dna_load *task = &tasks[i];
-        bool first = !state->fixed[task->core].ways;
-
-        for ( c = 0; c < limits->ways; c++ )
-            for ( b = 0; b < limits->bandwidth; b++ )
-            {
-                uint64_t *total = &space->utilisation[task->core][c][b];
-
-                *total = (first ? 0 : *total) + utilisation(
-                    dna_table_cell(task->table, c + 1, b + 1)->worst_ns,
-                    task->period);
-            }
-
-        if ( first )
-        {
-            state->fixed[task->core] =
-                (struct dna_share){ limits->min_ways, limits->min_bandwidth };
-            left.ways -= limits->min_ways;
-            left.bandwidth -= limits->min_bandwidth;
-        }
+        if ( !space->step )
+            state->fixed[i] = (struct dna_share){ 0, 0 };
+        left.ways -= state->fixed[i].ways;
+        left.bandwidth -= state->fixed[i].bandwidth;
     }
 
-    while ( nr_tasks && (left.ways || left.bandwidth) )
+    if ( space->step < nr_tasks )
     {
-        /* Overloaded cores come first, for as long as anything helps them. */
-        struct bundle best = best_bundle(state, space, left, ONE + 1);
-
-        if ( best.fall <= 0 )
-            best = best_bundle(state, space, left, 0);
-
-        state->fixed[best.core].ways += best.more.ways;
-        state->fixed[best.core].bandwidth += best.more.bandwidth;
-        left.ways -= best.more.ways;
-        left.bandwidth -= best.more.bandwidth;
+        add_load(state, &tasks[space->step], space);
+        return false;
     }
+    if ( !nr_tasks || (!left.ways && !left.bandwidth) )
+        return true;
+
+    /* Overloaded cores come first, for as long as anything helps them. */
+    best = best_bundle(state, space, left, ONE + 1);
+    if ( best.fall <= 0 )
+        best = best_bundle(state, space, left, 0);
+
+    state->fixed[best.core].ways += best.more.ways;
+    state->fixed[best.core].bandwidth += best.more.bandwidth;
+
+    return false;
 }
 
 /* Among the cores that have tasks.  The lowest get what does not divide. */
-static void cf_check even_plan(struct dna_state *state,
+static bool cf_check even_plan(struct dna_state *state,
                                const struct dna_load *tasks,
                                unsigned int nr_tasks,
                                struct dna_plan_space *space)
@@ -153,6 +160,8 @@ static void cf_check even_plan(struct dna_state *state,
         left.bandwidth -= state->fixed[i].bandwidth = left.bandwidth / nr;
         nr--;
     }
+
+    return true;
 }
 
 static void cf_check fixed_decide(const struct dna_state *state,

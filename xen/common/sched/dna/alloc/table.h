@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Phase tables: checking the file format, and the form used at run time. */
+/* Phase tables, in the form used at run time. */
 
 #ifndef __DNA_TABLE_H__
 #define __DNA_TABLE_H__
@@ -16,6 +16,8 @@
 #define DNA_MAX_INSTRUCTIONS    1000000000000000ULL
 #define DNA_MAX_RATE            1000000000000ULL
 #define DNA_MAX_RUN_NS          100000000000000ULL
+
+#define DNA_NS_PER_S            1000000000ULL
 
 struct dna_phase {
     uint64_t last;              /* its last instruction, counting from 1 */
@@ -48,13 +50,6 @@ struct dna_table {
     struct dna_boundary *boundaries;    /* sorted, ending in a sentinel */
 };
 
-/*
- * Loading takes two calls, with the caller allocating *bytes in between.
- * Each returns NULL, or the reason for refusing the file.
- */
-const char *dna_table_measure(const uint8_t *file, size_t size, size_t *bytes);
-const char *dna_table_build(const uint8_t *file, struct dna_table *table);
-
 /* Names are 1 to 31 letters, digits and ".+-_", and start alphanumeric. */
 bool dna_name_is_valid(const char *name);
 
@@ -63,6 +58,9 @@ static inline const struct dna_cell *dna_table_cell(
 {
     return &table->cells[(ways - 1) * table->bandwidth + bandwidth - 1];
 }
+
+/* Nanoseconds for so many instructions, at so many a second. */
+uint64_t dna_duration(uint64_t instructions, uint64_t rate);
 
 /* Nanoseconds from instruction @done, which is in @phase, to the end. */
 uint64_t dna_phase_time_left(const struct dna_phase *phase, uint64_t done);

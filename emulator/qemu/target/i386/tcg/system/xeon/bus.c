@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The memory bus: one server, which every miss occupies for bus-ns.
+ * A socket's memory bus: one server, which every miss occupies for bus-ns.
  *
  * Cores take turns within a round, so their misses do not come here in order of
  * time and cannot simply queue.  Instead a miss waits for as many services as
@@ -26,16 +26,16 @@ static struct {
 
 static void estimate_waits(int64_t elapsed)
 {
-    uint32_t total = 0;
+    uint32_t total[XEON_MAX_SOCKETS] = { };
 
     for (unsigned i = 0; i < XEON_MAX_CORES; i++) {
         cores[i].wait = (MIN(cores[i].present, elapsed) * xeon_config.bus_ns
                          << FRACTION_BITS) / elapsed;
         cores[i].present = 0;
-        total += cores[i].wait;
+        total[xeon_cores[i].socket] += cores[i].wait;
     }
     for (unsigned i = 0; i < XEON_MAX_CORES; i++) {
-        cores[i].wait = total - cores[i].wait;
+        cores[i].wait = total[xeon_cores[i].socket] - cores[i].wait;
     }
 }
 

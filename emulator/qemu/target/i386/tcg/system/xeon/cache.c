@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * A private cache for each core, in front of one shared, inclusive cache.
- * Both hold tags only.  The shared one is LRU.  A class's mask decides which
- * ways a miss may fill; a hit is served from any way.
+ * A private cache for each core, in front of an inclusive cache for each
+ * socket.  Both hold tags only.  The shared one is LRU.  A class's mask decides
+ * which ways a miss may fill; a hit is served from any way.
  *
  * Each core also has a byte for every line of RAM, saying whether its private
  * cache holds it.  Translated code reads that, and most accesses end there.
@@ -29,20 +29,26 @@ typedef struct Slot {
     uint32_t sharers;       /* cores that may hold a private copy */
 } Slot;
 
-static Slot *slots;         /* the shared cache, set by set */
-static uint8_t *way_of;     /* by tag: one more than the way, or zero */
+typedef struct Shared {
+    Slot *slots;            /* set by set */
+    uint8_t *way_of;        /* by tag: one more than the way, or zero */
+} Shared;
+
+static Shared caches[XEON_MAX_SOCKETS];
 static uint64_t use_clock;
 static uint32_t nr_sets;
 static uintptr_t ram_base, ram_lines;
 
-void xeon_cache_init(MemoryRegion *ram)
+void xeon_cache_init(MemoryRegion *ram, unsigned sockets)
 {
     ram_base = (uintptr_t)memory_region_get_ram_ptr(ram);
     ram_lines = memory_region_size(ram) >> XEON_LINE_BITS;
     xeon_line_mask = pow2ceil(ram_lines) - 1;
     nr_sets = xeon_config.way_size >> XEON_LINE_BITS;
-    slots = g_new0(Slot, nr_sets * xeon_config.ways);
-    way_of = g_malloc0(ram_lines + 1);
+    for (Shared *cache = caches; cache < caches + sockets; cache++) {
+        cache->slots = g_new0(Slot, nr_sets * xeon_config.ways);
+        cache->way_of = g_malloc0(ram_lines + 1);
+    }
 }
 
 void xeon_cache_attach(CPUX86State *env)
@@ -57,7 +63,7 @@ static uint8_t *state_of(const XeonCore *core, uint32_t tag)
                          xeon_line_mask];
 }
 
-static void evict(Slot *slot)
+static void evict(Shared *cache, Slot *slot)
 {
     for (uint32_t cores = slot->sharers; cores; cores &= cores - 1) {
         XeonCore *core = &xeon_cores[ctz32(cores)];
@@ -71,31 +77,33 @@ static void evict(Slot *slot)
             set[way] = set[way] == slot->tag ? 0 : set[way];
         }
     }
-    way_of[slot->tag] = 0;
+    cache->way_of[slot->tag] = 0;
     *slot = (Slot) { };
 }
 
 /* Returns how many lines there were. */
-static unsigned evict_all(void)
+static unsigned evict_all(Shared *cache)
 {
     unsigned lines = 0;
 
-    for (Slot *slot = slots; slot < slots + nr_sets * xeon_config.ways;
-         slot++) {
-        lines += slot->tag != 0;
-        evict(slot);
+    for (size_t i = 0; cache->slots && i < nr_sets * xeon_config.ways; i++) {
+        lines += cache->slots[i].tag != 0;
+        evict(cache, &cache->slots[i]);
     }
     return lines;
 }
 
 void xeon_cache_reset(void)
 {
-    evict_all();
+    for (unsigned socket = 0; socket < XEON_MAX_SOCKETS; socket++) {
+        evict_all(&caches[socket]);
+    }
 }
 
 void helper_xeon_wbinvd(CPUX86State *env)
 {
-    xeon_stall(env, evict_all() * FLUSH_NS_PER_LINE);
+    xeon_stall(env,
+               evict_all(&caches[xeon_core(env)->socket]) * FLUSH_NS_PER_LINE);
 }
 
 /* The way rides in the low bits of the minimum, which then needs no branch. */
@@ -111,17 +119,18 @@ static unsigned least_recently_used(const Slot *set, uint32_t mask)
 
 static void shared_access(CPUX86State *env, XeonCore *core, uint32_t tag)
 {
-    Slot *set = &slots[(size_t)(tag & (nr_sets - 1)) * xeon_config.ways];
-    unsigned way = way_of[tag] - 1;
+    Shared *cache = &caches[core->socket];
+    Slot *set = &cache->slots[(size_t)(tag & (nr_sets - 1)) * xeon_config.ways];
+    unsigned way = cache->way_of[tag] - 1;
 
     core->references++;
-    if (way_of[tag]) {
+    if (cache->way_of[tag]) {
         xeon_stall(env, xeon_config.hit_ns);
     } else {
         way = least_recently_used(set, xeon_cat_mask(core));
-        evict(&set[way]);
+        evict(cache, &set[way]);
         set[way].tag = tag;
-        way_of[tag] = way + 1;
+        cache->way_of[tag] = way + 1;
         xeon_stall(env, xeon_config.miss_ns +
                         xeon_bus_wait(env_cpu(env)->cpu_index));
         if (++core->misses == core->pmu.miss_alarm) {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The registers of L3 Cache Allocation Technology, for one package. */
+/* The registers of L3 Cache Allocation Technology.  Each socket has its masks. */
 
 #include "qemu/osdep.h"
 #include "xeon.h"
@@ -9,7 +9,7 @@
 #define MSR_L3_MASK_0   0xc90
 #define MSR_L3_MASK_END 0xd0f
 
-static uint32_t masks[XEON_MAX_CLASSES];
+static uint32_t masks[XEON_MAX_SOCKETS][XEON_MAX_CLASSES];
 
 static uint32_t all_ways(void)
 {
@@ -23,38 +23,44 @@ uint32_t xeon_cat_shared_ways(void)
 
 uint32_t xeon_cat_mask(const XeonCore *core)
 {
-    return masks[core->clos];
+    return masks[core->socket][core->clos];
 }
 
 void xeon_cat_reset(void)
 {
-    for (unsigned i = 0; i < XEON_MAX_CLASSES; i++) {
-        masks[i] = all_ways();
+    for (unsigned socket = 0; socket < XEON_MAX_SOCKETS; socket++) {
+        for (unsigned i = 0; i < XEON_MAX_CLASSES; i++) {
+            masks[socket][i] = all_ways();
+        }
     }
 }
 
-static bool has_class(uint64_t clos)
+static bool has_class(const XeonCore *core, uint64_t clos)
 {
-    return xeon_config.cat && clos < xeon_config.classes;
+    uint32_t fewer = core->socket ? xeon_config.later_classes : 0;
+
+    return xeon_config.cat && clos < (fewer ?: xeon_config.classes);
 }
 
 static bool is_legal_mask(uint64_t mask)
 {
     /* Adding the lowest bit clears a contiguous run entirely. */
-    return mask && mask <= all_ways() && !(mask & (mask + (mask & -mask)));
+    return ctpop64(mask) >= xeon_config.min_bits && mask <= all_ways() &&
+           !(mask & (mask + (mask & -mask)));
 }
 
 XeonAccess xeon_cat_rdmsr(XeonCore *core, uint32_t msr, uint64_t *val)
 {
     switch (msr) {
     case MSR_L3_QOS_CFG:    /* exists only with CDP */
-        return XEON_FAULT;
+        *val = 1;
+        return xeon_config.cdp ? XEON_DONE : XEON_FAULT;
     case MSR_PQR_ASSOC:
         *val = (uint64_t)core->clos << 32;
         return xeon_config.cat ? XEON_DONE : XEON_FAULT;
     case MSR_L3_MASK_0 ... MSR_L3_MASK_END:
-        *val = masks[msr - MSR_L3_MASK_0];
-        return has_class(msr - MSR_L3_MASK_0) ? XEON_DONE : XEON_FAULT;
+        *val = masks[core->socket][msr - MSR_L3_MASK_0];
+        return has_class(core, msr - MSR_L3_MASK_0) ? XEON_DONE : XEON_FAULT;
     default:
         return XEON_NOT_MINE;
     }
@@ -67,20 +73,20 @@ XeonAccess xeon_cat_wrmsr(XeonCore *core, uint32_t msr, uint64_t val)
         return XEON_FAULT;
     case MSR_PQR_ASSOC:
         /* There is no monitoring, so the only RMID is zero. */
-        if ((uint32_t)val || !has_class(val >> 32)) {
+        if ((uint32_t)val || !has_class(core, val >> 32)) {
             return XEON_FAULT;
         }
-        core->clos = val >> 32;
+        core->clos = xeon_config.stuck_class ? 0 : val >> 32;
         return XEON_DONE;
     case MSR_L3_MASK_0 ... MSR_L3_MASK_END:
-        if (!has_class(msr - MSR_L3_MASK_0) || !is_legal_mask(val)) {
+        if (!has_class(core, msr - MSR_L3_MASK_0) || !is_legal_mask(val)) {
             return XEON_FAULT;
         }
         /* The top two ways are tied: either one silently brings the other. */
         if (val & xeon_cat_shared_ways()) {
             val |= xeon_cat_shared_ways();
         }
-        masks[msr - MSR_L3_MASK_0] = val;
+        masks[core->socket][msr - MSR_L3_MASK_0] = val;
         return XEON_DONE;
     default:
         return XEON_NOT_MINE;

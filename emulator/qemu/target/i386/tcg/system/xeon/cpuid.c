@@ -7,17 +7,25 @@
 #define CPUID_7_0_EBX_RDT_A     BIT(15)
 #define CPUID_10_0_EBX_L3       BIT(1)
 #define CPUID_4_EDX_INCLUSIVE   BIT(1)
+#define CPUID_10_1_ECX_CDP      BIT(2)
+
+#define MODEL_BROADWELL_EP      79
 
 #define PMU_VERSION             3
 #define PMU_KNOWN_EVENTS        7
 #define PMU_NO_BRANCH_EVENTS    (BIT(5) | BIT(6))
 
 /* Tables record the brand string, so it holds whatever governs timing. */
-static uint32_t brand_word(unsigned word)
+static uint32_t brand_word(CPUX86State *env, unsigned word)
 {
-    char brand[48] = { };
+    unsigned model = extract32(env->cpuid_version, 16, 4) << 4 |
+                     extract32(env->cpuid_version, 4, 4);
+    char brand[48] = { }, name[16] = "Emulated Xeon";
 
-    snprintf(brand, sizeof(brand), "Emulated Xeon v%d (hit %u miss %u bus %u)",
+    if (model != MODEL_BROADWELL_EP) {
+        snprintf(name, sizeof(name), "Emulated %u", model);
+    }
+    snprintf(brand, sizeof(brand), "%.13s v%d (hit %u miss %u bus %u)", name,
              XEON_MODEL_VERSION, xeon_config.hit_ns, xeon_config.miss_ns,
              xeon_config.bus_ns);
     return ldl_le_p(brand + 4 * word);
@@ -27,20 +35,21 @@ void xeon_cpuid(CPUX86State *env, uint32_t leaf, uint32_t subleaf,
                 uint32_t *eax, uint32_t *ebx, uint32_t *ecx, uint32_t *edx)
 {
     const XeonConfig *config = &xeon_config;
+    bool cat = config->cat && config->announce_cat;
 
     switch (leaf) {
     case 1:
-        *ecx |= config->pmu ? CPUID_EXT_PDCM : 0;
+        *ecx |= config->pmu && !config->pmu_denied ? CPUID_EXT_PDCM : 0;
         break;
     case 4:
         if (subleaf == 3) {
             *ebx = (config->ways - 1) << 22 | (BIT(XEON_LINE_BITS) - 1);
             *ecx = (config->way_size >> XEON_LINE_BITS) - 1;
-            *edx = CPUID_4_EDX_INCLUSIVE;
+            *edx = config->inclusive ? CPUID_4_EDX_INCLUSIVE : 0;
         }
         break;
     case 7:
-        *ebx |= config->cat && subleaf == 0 ? CPUID_7_0_EBX_RDT_A : 0;
+        *ebx |= cat && subleaf == 0 ? CPUID_7_0_EBX_RDT_A : 0;
         break;
     case 0xa:
         if (config->pmu) {
@@ -51,19 +60,20 @@ void xeon_cpuid(CPUX86State *env, uint32_t leaf, uint32_t subleaf,
         }
         break;
     case 0x10:
-        if (config->cat && subleaf == 0) {
+        if (cat && subleaf == 0) {
             *ebx = CPUID_10_0_EBX_L3;
-        } else if (config->cat && subleaf == 1) {
+        } else if (cat && subleaf == 1) {
             *eax = config->ways - 1;
             *ebx = xeon_cat_shared_ways();
+            *ecx = config->cdp ? CPUID_10_1_ECX_CDP : 0;
             *edx = config->classes - 1;
         }
         break;
     case 0x80000002 ... 0x80000004:
-        *eax = brand_word((leaf - 0x80000002) * 4);
-        *ebx = brand_word((leaf - 0x80000002) * 4 + 1);
-        *ecx = brand_word((leaf - 0x80000002) * 4 + 2);
-        *edx = brand_word((leaf - 0x80000002) * 4 + 3);
+        *eax = brand_word(env, (leaf - 0x80000002) * 4);
+        *ebx = brand_word(env, (leaf - 0x80000002) * 4 + 1);
+        *ecx = brand_word(env, (leaf - 0x80000002) * 4 + 2);
+        *edx = brand_word(env, (leaf - 0x80000002) * 4 + 3);
         break;
     }
 }

@@ -19,6 +19,10 @@
 #define LONE_PAUSE_NS   1000
 #define MAX_LATENCY_NS  9999
 
+/* A set bit turns a prefetcher off.  The model has the switches only. */
+#define MSR_PREFETCH_CTRL   0x1a4
+#define PREFETCH_BITS       0xf
+
 #define TYPE_XEON_MODEL "xeon-model"
 OBJECT_DECLARE_SIMPLE_TYPE(XeonModel, XEON_MODEL)
 
@@ -55,12 +59,23 @@ void xeon_before_rdtsc(CPUX86State *env, uintptr_t ra)
 
 XeonAccess xeon_rdmsr(CPUX86State *env, uint32_t msr, uint64_t *val)
 {
+    if (msr == MSR_PREFETCH_CTRL) {
+        *val = xeon_core(env)->prefetch_ctrl;
+        return XEON_DONE;
+    }
     return xeon_cat_rdmsr(xeon_core(env), msr, val) ?:
            xeon_pmu_rdmsr(env, msr, val);
 }
 
 XeonAccess xeon_wrmsr(CPUX86State *env, uint32_t msr, uint64_t val)
 {
+    if (msr == MSR_PREFETCH_CTRL) {
+        if (val > PREFETCH_BITS) {
+            return XEON_FAULT;
+        }
+        xeon_core(env)->prefetch_ctrl = val;
+        return XEON_DONE;
+    }
     return xeon_cat_wrmsr(xeon_core(env), msr, val) ?:
            xeon_pmu_wrmsr(env, msr, val);
 }
@@ -73,6 +88,7 @@ static void xeon_reset(void *opaque)
     xeon_cache_reset();
     CPU_FOREACH(cpu) {
         xeon_core(cpu_env(cpu))->clos = 0;
+        xeon_core(cpu_env(cpu))->prefetch_ctrl = 0;
         xeon_pmu_reset(cpu_env(cpu));
     }
 }
@@ -92,23 +108,28 @@ static const char *objection(const XeonConfig *config, MachineState *machine)
     if (config->classes < 1 || config->classes > XEON_MAX_CLASSES) {
         return "classes must be 1 to 128";
     }
+    if (config->later_classes > config->classes) {
+        return "later-classes must be at most classes";
+    }
+    if (config->min_bits < 1 || config->min_bits > config->ways) {
+        return "min-bits must be 1 to ways";
+    }
     if (config->hit_ns > MAX_LATENCY_NS || config->miss_ns > MAX_LATENCY_NS) {
         return "hit-ns and miss-ns must be below 10000";
     }
     if (config->bus_ns > config->miss_ns) {
         return "bus-ns is part of miss-ns, and cannot be more";
     }
-    if (machine->smp.max_cpus > XEON_MAX_CORES || machine->smp.sockets != 1 ||
-        machine->smp.threads != 1 ||
+    if (machine->smp.max_cpus > XEON_MAX_CORES ||
+        machine->smp.sockets > XEON_MAX_SOCKETS ||
         machine->smp.cpus != machine->smp.max_cpus) {
-        return "the model is one socket of at most 32 cores, without SMT or "
-               "CPU hotplug";
+        return "the model has at most 32 CPUs in 4 sockets, without hotplug";
     }
     if (!machine->ram || !memory_region_is_ram(machine->ram) ||
         machine->ram_size > 128 * GiB) {
         return "the model needs one block of RAM, of at most 128G";
     }
-    if (X86_CPU(first_cpu)->env.cpuid_level < 0x10) {
+    if (config->announce_cat && X86_CPU(first_cpu)->env.cpuid_level < 0x10) {
         return "CAT is in CPUID leaf 0x10: add level=0x14 to -cpu";
     }
     return NULL;
@@ -130,8 +151,9 @@ static void xeon_realize(DeviceState *dev, Error **errp)
         return;
     }
     xeon_config = *config;
-    xeon_cache_init(machine->ram);
+    xeon_cache_init(machine->ram, machine->smp.sockets);
     CPU_FOREACH(cpu) {
+        xeon_core(cpu_env(cpu))->socket = X86_CPU(cpu)->socket_id;
         xeon_cache_attach(cpu_env(cpu));
     }
     qemu_register_reset(xeon_reset, NULL);
@@ -149,6 +171,14 @@ static const Property xeon_properties[] = {
     DEFINE_PROP_UINT32("quantum-ns", XeonModel, config.quantum_ns, 10000),
     DEFINE_PROP_BOOL("cat", XeonModel, config.cat, true),
     DEFINE_PROP_BOOL("pmu", XeonModel, config.pmu, true),
+    DEFINE_PROP_UINT32("min-bits", XeonModel, config.min_bits, 1),
+    DEFINE_PROP_BOOL("announce-cat", XeonModel, config.announce_cat, true),
+    DEFINE_PROP_BOOL("inclusive", XeonModel, config.inclusive, true),
+    DEFINE_PROP_UINT32("later-classes", XeonModel, config.later_classes, 0),
+    DEFINE_PROP_UINT64("wrap-in", XeonModel, config.wrap_in, 0),
+    DEFINE_PROP_BOOL("stuck-class", XeonModel, config.stuck_class, false),
+    DEFINE_PROP_BOOL("cdp", XeonModel, config.cdp, false),
+    DEFINE_PROP_BOOL("pmu-denied", XeonModel, config.pmu_denied, false),
 };
 
 static const VMStateDescription xeon_vmstate = {

@@ -36,6 +36,11 @@
                          MAKE_64BIT_MASK(32, XEON_FIXED))
 #define STATUS_BITS     (COUNTER_BITS | MAKE_64BIT_MASK(61, 3))
 
+static bool is_usable(void)
+{
+    return xeon_config.pmu && !xeon_config.pmu_denied;
+}
+
 /* What a counter does in the present ring. */
 typedef struct Counter {
     XeonEvent event;    /* XEON_NR_EVENTS if it stands still */
@@ -138,9 +143,14 @@ static void catch_up(CPUX86State *env)
 /* GLOBAL_CTRL starts at zero, as on the parts that need it set. */
 void xeon_pmu_reset(CPUX86State *env)
 {
-    xeon_core(env)->pmu = (XeonPmu) { };
+    XeonPmu *pmu = &xeon_core(env)->pmu;
+
+    *pmu = (XeonPmu) { };
+    for (unsigned n = 0; n < ARRAY_SIZE(pmu->count); n++) {
+        pmu->count[n] = -xeon_config.wrap_in & COUNTER_MASK;
+    }
     catch_up(env);
-    if (xeon_config.pmu) {
+    if (is_usable()) {
         env->msr_ia32_misc_enable |= BIT(7);
     }
 }
@@ -219,7 +229,7 @@ XeonAccess xeon_pmu_rdmsr(CPUX86State *env, uint32_t msr, uint64_t *val)
     if (!is_pmu_msr(msr)) {
         return XEON_NOT_MINE;
     }
-    if (!xeon_config.pmu) {
+    if (!is_usable()) {
         return XEON_FAULT;
     }
     catch_up(env);
@@ -248,7 +258,7 @@ XeonAccess xeon_pmu_wrmsr(CPUX86State *env, uint32_t msr, uint64_t val)
     if (!is_pmu_msr(msr)) {
         return XEON_NOT_MINE;
     }
-    if (!xeon_config.pmu) {
+    if (!is_usable()) {
         return XEON_FAULT;
     }
     catch_up(env);

@@ -10,6 +10,7 @@
 #define XEON_MODEL_VERSION  2
 
 #define XEON_MAX_CORES      32
+#define XEON_MAX_SOCKETS    4
 #define XEON_MAX_WAYS       32
 #define XEON_MAX_CLASSES    128
 
@@ -30,8 +31,18 @@ typedef struct XeonConfig {
     uint32_t bus_ns;
     uint32_t skid_ns;
     uint32_t quantum_ns;
+    uint32_t min_bits;
     bool cat;
     bool pmu;
+    bool announce_cat;
+    bool inclusive;
+
+    /* Ways in which real machines have surprised their owners. */
+    uint32_t later_classes;
+    uint64_t wrap_in;
+    bool stuck_class;
+    bool cdp;
+    bool pmu_denied;
 } XeonConfig;
 
 typedef enum XeonEvent {
@@ -57,7 +68,9 @@ typedef struct XeonCore {
     uint32_t lines[XEON_PRIVATE_SETS][XEON_PRIVATE_WAYS];
     uint8_t hands[XEON_PRIVATE_SETS];
     uint8_t *states;
+    unsigned socket;
     uint32_t clos;
+    uint64_t prefetch_ctrl;
     uint64_t references;
     uint64_t misses;
     uint64_t stall_ns;
@@ -75,10 +88,10 @@ static inline XeonCore *xeon_core(CPUX86State *env)
 
 void xeon_stall(CPUX86State *env, unsigned ns);
 
-/* How long this miss waits for the misses of other cores. */
+/* How long this miss waits for the misses of the socket's other cores. */
 unsigned xeon_bus_wait(unsigned core);
 
-void xeon_cache_init(MemoryRegion *ram);
+void xeon_cache_init(MemoryRegion *ram, unsigned sockets);
 void xeon_cache_attach(CPUX86State *env);
 void xeon_cache_reset(void);
 

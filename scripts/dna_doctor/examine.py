@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""dna doctor: is this machine fit to measure on?"""
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+from dna_common.errors import DnaError
+from dna_doctor import dom0, selftest
+from dna_doctor.finding import Finding, Status
+from dna_doctor.linux import Linux
+from dna_emulator.build import find_build
+from dna_emulator.machine import Machine
+from dna_targets.borrowed import Borrowed
+from dna_targets.local import LOCAL, Local
+from dna_targets.ssh import Ssh
+from dna_targets.where import hardware_of, is_emulator
+from dna_targets.xen import Host, Xen
+
+
+def _test_borrowed(target: str, info: dict[str, int]) -> list[Finding]:
+    with contextlib.closing(Borrowed(target, "doctor")) as host:
+        xen = Xen(host)
+        xen.folder = host.claim(1, selftest.memory_mib(info))
+        return selftest.self_test(xen)
+
+
+def examine_host(host: Host, test: Callable[[], list[Finding]]) -> Iterator[Finding]:
+    if host.run(["cat", "/sys/hypervisor/type"]).stdout.strip() != "xen":
+        yield from Linux(host).findings()
+        return
+
+    found, usable = dom0.findings(host)
+    yield from found
+    try:
+        if not usable:
+            raise DnaError("DNA is unavailable")
+        yield from test()
+    except DnaError as error:
+        why = " ".join(str(error).split())
+        for name in (selftest.MASKS, selftest.THROTTLING):
+            yield Finding(name, Status.UNKNOWN, f"not run: {why}")
+
+
+def examine(target: str | None) -> Iterator[Finding]:
+    """Of emulator[:MODEL] or ssh://HOST, or with None of this machine."""
+    if target and is_emulator(target):
+        with Machine(find_build(), hardware_of(target, 1)) as machine:
+            yield from examine_host(machine, lambda: selftest.self_test(Xen(machine)))
+        return
+
+    with contextlib.closing(Ssh(target) if target else Local()) as host:
+        yield from examine_host(
+            host, lambda: _test_borrowed(target or LOCAL, Xen(host).query("info"))
+        )

@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""One line of dna doctor, and those that read the same under Linux and under Xen."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+CAT, COUNTERS, SMT, FREQUENCY = "CAT", "counters", "SMT", "frequency scaling"
+PREFETCHERS, BOOT, TOOLS = "prefetchers", "boot options", "tool versions"
+MODEL_SKYLAKE_SP = 85
+USUAL_CORES = 4
+
+
+class Status(StrEnum):
+    OK = "ok"
+    WARNING = "warning"
+    LATER = "later"
+    UNMET = "UNMET"
+    UNKNOWN = "UNKNOWN"
+
+
+class Finding(NamedTuple):
+    name: str
+    status: Status
+    seen: str
+    fix: str = ""
+
+    @property
+    def fails(self) -> bool:
+        return self.status in (Status.UNMET, Status.UNKNOWN)
+
+    def __str__(self) -> str:
+        fix = f". Fix: {self.fix}" if self.fix else ""
+        return f"{self.status:8}{self.name:19}{self.seen}{fix}"
+
+
+def cat_found(model: int, ways: int, classes: int, more: str = "") -> Finding:
+    seen = f"{ways} ways, {classes} classes{more}"
+    if classes <= USUAL_CORES:
+        fix = f"set cores = {classes - 1} or fewer in experiments"
+        return Finding(CAT, Status.WARNING, f"{seen}, and dom0 needs one of those", fix)
+    if model == MODEL_SKYLAKE_SP:
+        seen += "; Linux turns CAT off on this model, for errata"
+        return Finding(CAT, Status.WARNING, seen, "rely on it only if the self-test passes in dom0")
+    return Finding(CAT, Status.OK, seen)
+
+
+def smt_found(active: bool) -> Finding:
+    if active:
+        fix = "turn Hyper-Threading off in the firmware, or boot Xen with smt=0"
+        return Finding(SMT, Status.UNMET, "on", fix)
+    return Finding(SMT, Status.OK, "off")
+
+
+def prefetchers_found(state: str | None) -> Finding:
+    if state is None:
+        seen = "DNA does not know this CPU's switches"
+        return Finding(PREFETCHERS, Status.UNKNOWN, seen, "turn them off in the firmware")
+    if state == "on":
+        seen = "on, but batches turn them off, and so does xl dna-policy --prefetch 0"
+        return Finding(PREFETCHERS, Status.OK, seen)
+    return Finding(PREFETCHERS, Status.OK, "off")

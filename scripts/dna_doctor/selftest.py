@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Whether masks and throttling really bite, judged by what they do to a small guest."""
+
+import math
+
+from dna_doctor.finding import Finding, Status
+from dna_emulator.build import find_build
+from dna_targets.xen import DEFAULT_UNIT_MBPS, GUEST, GUEST_FILES, Record, Xen
+
+MASKS, THROTTLING = "self-test: masks", "self-test: budget"
+# The guest's data would fit in the cache, and is far more than fits in the narrow mask.
+DATA_WAYS, NARROW_WAYS, PASSES = 6, 2, 8
+LEAST_RATIO, BUDGET_TOLERANCE = 2, 0.1
+PROBE_OWN_MIB, PROBE_MOST_MIB = 8, 512
+LINE_BYTES = 64
+
+
+def data_kib(info: Record) -> int:
+    ways = min(DATA_WAYS, info["ways"] - 1)
+    return int(min(ways * info["way_kib"], PROBE_MOST_MIB * 1024))
+
+
+def memory_mib(info: Record) -> int:
+    return PROBE_OWN_MIB + math.ceil(data_kib(info) / 1024)
+
+
+def _job(xen: Xen, program: str, ways: int, unit_mbps: int) -> Record:
+    xen.set_policy("--unit", unit_mbps, "static", f"{xen.cpus[0]}={ways},1")
+    xen.xl("dna-bind", "-P", program, "-p", "1000s", "-c", xen.cpus[0], GUEST, 0)
+    xen.xl("dna-release", "--jobs=1", "--cold", "--sample=0", "--timeout=30s")
+    (job,) = xen.query("jobs")
+    return dict(job)
+
+
+def judge_masks(wide: Record, narrow: Record) -> Finding:
+    if not wide["instructions"] or not narrow["misses"]:
+        fix = "use no virtual machine, and turn off any firmware feature that takes the PMU"
+        return Finding(MASKS, Status.UNMET, "the counters stay at zero", fix)
+    ratio = narrow["misses"] / max(1, wide["misses"])
+    seen = f"{NARROW_WAYS} ways give {ratio:.1f} times the misses of the whole cache"
+    if ratio < LEAST_RATIO:
+        fix = "stop other guests and try again. If it stays so, CAT does not work here"
+        return Finding(MASKS, Status.UNMET, seen, fix)
+    return Finding(MASKS, Status.OK, seen)
+
+
+def judge_throttling(job: Record, stats: Record) -> Finding:
+    mbps = job["misses"] * LINE_BYTES * 1e3 / job["execution_ns"]
+    seen = f"{mbps:.1f} MB/s of counted misses on a budget of {DEFAULT_UNIT_MBPS}"
+    seen += f", with {stats['interrupts']} interrupts"
+    if not stats["interrupts"] or abs(mbps / DEFAULT_UNIT_MBPS - 1) > BUDGET_TOLERANCE:
+        fix = "turn off any firmware feature that takes the PMU, and the prefetchers"
+        return Finding(THROTTLING, Status.UNMET, seen, fix)
+    return Finding(THROTTLING, Status.OK, seen)
+
+
+def self_test(xen: Xen) -> list[Finding]:
+    """Leaves a pool and a guest behind."""
+    info, kernel = xen.query("info"), f"{GUEST_FILES}/probe"
+    if xen.host.run(["test", "-e", kernel]).returncode:
+        kernel = f"{xen.folder}/probe"
+        xen.upload(kernel, (find_build().programs / "dna-probe").read_bytes())
+    xen.use_defaults()
+    xen.create_pool(1)
+    xen.create_domain(name=GUEST, kernel=kernel, memory=memory_mib(info))
+
+    kib, unlimited = data_kib(info), 10_000
+    wide = _job(xen, f"read-{kib}-{PASSES}", info["ways"], unlimited)
+    narrow = _job(xen, f"read-{kib}-{PASSES}", NARROW_WAYS, unlimited)
+    throttled = _job(xen, f"write-{kib}-4", NARROW_WAYS, DEFAULT_UNIT_MBPS)
+    return [judge_masks(wide, narrow), judge_throttling(throttled, xen.query("stats"))]

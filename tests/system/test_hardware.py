@@ -1,0 +1,159 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Other machines than the paper's. Each works, or is refused with a reason and a remedy."""
+
+import itertools
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pytest
+
+from dna_doctor.examine import examine_host
+from dna_doctor.finding import Status
+from dna_doctor.selftest import self_test
+from dna_emulator.machine import Machine
+from dna_emulator.models import MODELS
+from dna_targets.xen import GUEST, POOL
+from helpers import make_table
+from system.rig import UNRULY, Rig
+
+# Each gains from ways in one phase and from bandwidth in the other.
+PHASED = make_table(lambda w, b: [(2e5, 1e8 * w), (1e9, 1e8 * b)], "phased")
+
+
+@contextmanager
+def booted_as(build, name, options="", files=None, **model):
+    hardware = MODELS[name]
+    hardware = replace(hardware, memory_mib=1024, model={**hardware.model, **model})
+    if hardware.sockets * hardware.threads > 1:
+        hardware = replace(hardware, cpus=3)
+    with Machine(build, hardware, options, files) as machine:
+        yield Rig(machine)
+
+
+def doctor(xen):
+    """Its findings by name, with the machine put back."""
+    found = {each.name: each for each in examine_host(xen.host, lambda: self_test(xen))}
+    script = f"xl destroy {GUEST}; xl dna-policy off; xl cpupool-destroy {POOL}"
+    xen.host.run(["sh", "-c", f"{script}; xl cpupool-cpu-add Pool-0 all"])
+    return found
+
+
+def run_dna(xen, guests, ways):
+    """`guests` gives each one's CPUs. Returns the masks of each decision, by CPU."""
+    xen.load(PHASED)
+    for guest, cpus in guests.items():
+        for vcpu, cpu in enumerate(cpus):
+            xen.do(f"dna-bind -t phased -P write-1024-{vcpu + 2} -p 1s -c {cpu} {guest} {vcpu}")
+    xen.do("dna-policy dna")
+    xen.do("dna-release -n 1 -l --cold -t 2s")
+    jobs = xen.query("jobs")
+    assert sorted(job["cpu"] for job in jobs) == sorted(itertools.chain(*guests.values()))
+    assert all(not job["status"] and 16384 <= job["misses"] < 10**6 for job in jobs)
+    assert all(10**5 < job["instructions"] < 10**7 for job in jobs)
+
+    decisions = {}
+    for record in xen.query("decisions"):
+        if record["ways"]:
+            decisions.setdefault(record["decision"], {})[record["cpu"]] = int(record["mask"], 16)
+    for masks in decisions.values():
+        assert sum(masks.values()) == (1 << ways) - 1
+    assert len({tuple(masks.values()) for masks in decisions.values()}) > 3
+    return list(decisions.values())
+
+
+def test_haswell_is_found_without_cpuid_and_keeps_to_its_classes_and_minimum(build):
+    with booted_as(build, "haswell") as xen:
+        found = doctor(xen)
+        assert "cores = 3" in found["CAT"].fix and not any(f.fails for f in found.values())
+        xen.create_pool(4)
+        assert "use at most 3 CPUs of a socket" in xen.refused("dna-policy dna")
+        xen.do(f"cpupool-cpu-remove {POOL} 4")
+        assert "no mask of fewer than 2 ways" in xen.refused("dna-policy static 1=1,1")
+        with xen.small_guest("g", vcpus=3):
+            run_dna(xen, {"g": [1, 2, 3]}, 20)
+
+
+def test_cascade_lake_runs_four_cores_on_11_ways_with_a_warning(build):
+    with booted_as(build, "cascade-lake") as xen:
+        assert xen.query("policy")["min_ways"] == 2
+        found = doctor(xen)
+        assert found["CAT"].status == Status.WARNING and "not inclusive" in found["CAT"].seen
+        assert not any(finding.fails for finding in found.values())
+        xen.do("dna-policy -w 2")
+        xen.create_pool(4)
+        with xen.small_guest("g", vcpus=4):
+            run_dna(xen, {"g": [1, 2, 3, 4]}, 11)
+
+
+def test_sapphire_rapids_counts_through_a_wrap_and_flask_admits_only_dom0(build, unruly):
+    options = "xsm=flask flask=enforcing"
+    with booted_as(build, "sapphire-rapids", options, unruly, **{"wrap-in": 5000}) as xen:
+        assert "Flask:  Starting in enforcing mode" in xen.do("dmesg")
+        xen.create_pool(4)
+        before = xen.registers()
+        assert not any(cpu["counters"] >> 32 for cpu in before.values())
+        with xen.small_guest("g", vcpus=4, kernel=UNRULY, seclabel="system_u:system_r:domU_t"):
+            run_dna(xen, {"g": [1, 2, 3, 4]}, 15)
+            xen.do("dna-bind -t phased -P pry -p 1s g 0")
+            xen.do("dna-release -n 1 -t 2s")
+            assert "avc:  denied  { psr_alloc } for current=d1" in xen.do("dmesg")
+        xen.do("dna-policy off")
+        assert xen.registers() == before
+
+
+def test_each_socket_has_one_allocator_whatever_the_pools(build):
+    with booted_as(build, "two-sockets", ways=12, classes=8, **{"later-classes": 3}) as xen:
+        xen.do("cpupool-cpu-remove Pool-0 1-5")
+        xen.do('cpupool-create name="across" sched="rtds" cpus="2-5"')
+        xen.do('cpupool-create name="beside" sched="rtds" cpus="1"')
+
+        # This socket has fewer classes than the first announced.
+        assert "a CPU refused a register" in xen.refused("dna-policy -c across none")
+        assert "in MSR 0xc93" in xen.do("dmesg")
+        xen.do("cpupool-cpu-remove across 5")
+
+        xen.do("dna-policy -c across none")
+        assert "turn the policy off to add" in xen.refused("dna-policy -c beside none")
+        xen.do("dna-policy off")
+        with xen.small_guest("g", vcpus=3, pool="across"), xen.small_guest("h", pool="beside"):
+            decisions = run_dna(xen, {"g": [2, 3, 4], "h": [1]}, 12)
+            assert {frozenset(masks) for masks in decisions if len(masks) > 1} == {
+                frozenset({1, 2}),
+                frozenset({3, 4}),
+            }
+            xen.do("dna-policy static 1=2,1 2=10,1 3=7,1 4=5,1")
+            xen.refused("dna-release -D 0 -t 25ms", status=3)
+            held = xen.registers()
+            assert [held[cpu]["mask"] for cpu in (1, 2, 3, 4)] == [0x3, 0xFFC, 0x7F, 0xF80]
+
+
+def test_smt_is_refused_until_it_is_off_and_then_stays_off(build):
+    with booted_as(build, "smt") as xen:
+        found = doctor(xen)
+        assert found["SMT"].status == Status.UNMET and "smt=0" in found["SMT"].fix
+        assert "threads of one core" in found["self-test: masks"].seen
+
+        xen.run("xen-hptool", "smt-disable")
+        xen.create_pool(2)
+        assert xen.cpus == [2, 4]
+        with xen.small_guest("g", vcpus=2):
+            run_dna(xen, {"g": [2, 4]}, 20)
+            assert xen.host.run(["xen-hptool", "cpu-online", "3"]).returncode
+            xen.run("xen-hptool", "cpu-online", "1")
+
+
+@pytest.mark.parametrize(
+    ("name", "model", "reason"),
+    [
+        ("amd", {}, "use an Intel Xeon"),
+        ("haswell", {"cat": "off"}, "no L3 Cache Allocation"),
+        ("broadwell", {"stuck-class": "on"}, "do not keep what is written"),
+        ("broadwell", {"cdp": "on"}, "(CDP) is on: turn it off"),
+        ("broadwell", {"classes": 1}, "fewer than 4 ways or 2 classes"),
+        ("broadwell", {"pmu-denied": "on"}, "no usable performance counters"),
+    ],
+)
+def test_what_cannot_work_is_refused_as_xen_boots(build, name, model, reason):
+    with booted_as(build, name, **model) as xen:
+        assert reason in xen.host.wait_for("DNA: .*\n")
+        xen.host.wait_for("Building a PV Dom0")

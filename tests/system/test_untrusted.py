@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""What a guest can and cannot do to Xen and to its neighbours."""
+
+import pytest
+
+from helpers import make_table
+from system.rig import MS, UNRULY
+
+
+@pytest.fixture
+def xen(xen):
+    with xen.small_guest("bad", kernel=UNRULY), xen.small_guest("good"):
+        yield xen
+
+
+def run(xen, bad, options="-n 1"):
+    """Beside a victim on another core. Returns the jobs of each."""
+    xen.do(f"dna-bind -c 2 -P {bad} bad 0")
+    xen.do("dna-bind -c 1 -P read-1024-100 -p 10s -t slope good 0")
+    xen.do(f"dna-release --cold -t 5s {options}")
+    jobs = xen.query("jobs")
+    return [j for j in jobs if j["cpu"] == 2], next(j for j in jobs if j["cpu"] == 1)
+
+
+@pytest.fixture(autouse=True)
+def slope(xen):
+    xen.load(make_table(lambda w, b: [(1e9, 1e7 * w * b)], "slope"))
+
+
+def test_a_guest_cannot_use_the_operators_calls_or_pass_bad_arguments(xen):
+    xen.do("dna-policy even")
+    before = xen.do("dna-policy")
+    (job,), _ = run(xen, "pry -p 1s")
+    assert job["status"] == 0, f"{job['status']:#x}"
+    assert xen.do("dna-policy") == before
+
+
+def test_forging_completions_ends_only_its_own_released_jobs(xen):
+    xen.do("dna-policy static 1=10,10 2=10,10")
+    _, alone = run(xen, "forge-0 -p 10ms")
+    forged, victim = run(xen, "forge-20000 -p 10ms", "-d 50ms")
+    assert [job["job"] for job in forged] == [0, 1, 2, 3, 4]
+    assert all(job["finish_ns"] > job["release_ns"] for job in forged)
+    assert victim["instructions"] == pytest.approx(alone["instructions"], rel=0.001)
+    assert victim["execution_ns"] < 1.05 * alone["execution_ns"]
+
+
+def test_blocking_and_waking_without_end_cannot_flood_the_decider(xen):
+    xen.do("dna-policy dna")
+    (job,), victim = run(xen, "flap-1000 -p 10s -t slope", "-n 1 -l")
+    times = {r["decision"]: r["time_ns"] for r in xen.query("decisions")}.values()
+    during = sum(job["start_ns"] < time < job["finish_ns"] for time in times)
+    ticks = (job["finish_ns"] - job["start_ns"]) / MS
+    assert 2000 > 15 * ticks, "it must switch far more often than it is allowed to"
+    assert 5 * ticks < during < 10 * ticks + 10
+    assert victim["status"] == 0
+
+
+def test_misses_that_xen_makes_for_a_guest_can_be_charged_to_it(xen):
+    def mbps(count_xen):
+        xen.do(f"dna-policy --count-xen {count_xen} static 1=10,10 2=2,1")
+        (job,), _ = run(xen, "copy-1000 -p 10s")
+        assert job["status"] == 0
+        return 1000 * 4096 * 1e3 / job["execution_ns"]
+
+    assert mbps(0) > 200
+    assert 50 < mbps(1) < 72

@@ -1,0 +1,186 @@
+/* SPDX-License-Identifier: LGPL-2.1-only */
+/* Numbers, times and bindings, from the command line or a domain's config. */
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+
+#include <xen-tools/libs.h>
+#include <libxl.h>
+#include <libxlutil.h>
+
+#include "xl.h"
+#include "xl_dna.h"
+#include "xl_parse.h"
+#include "xl_utils.h"
+
+const struct option dna_bind_options[] = {
+    {"table", 1, 0, 't'},
+    {"program", 1, 0, 'P'},
+    {"cpu", 1, 0, 'c'},
+    {"period", 1, 0, 'p'},
+    {"deadline", 1, 0, 'd'},
+    {"budget", 1, 0, 'b'},
+    {"offset", 1, 0, 'o'},
+    {"until", 1, 0, 'u'},
+    COMMON_LONG_OPTS
+};
+
+uint64_t dna_parse_number(const char *what, const char *arg, uint64_t most)
+{
+    char *end;
+    uint64_t value = strtoull(arg, &end, 10);
+
+    if (!isdigit((unsigned char)arg[0]) || *end || value > most) {
+        fprintf(stderr, "%s must be a whole number up to %"PRIu64", not '%s'\n",
+                what, most, arg);
+        exit(EXIT_USAGE);
+    }
+    return value;
+}
+
+/* Microseconds, as elsewhere in xl, unless a unit follows. */
+uint64_t dna_parse_time(const char *what, const char *arg)
+{
+    static const struct { const char *name; double ns; } units[] = {
+        { "", 1e3 }, { "ns", 1 }, { "us", 1e3 }, { "ms", 1e6 }, { "s", 1e9 },
+    };
+    char *end;
+    double value = strtod(arg, &end);
+    int i;
+
+    for (i = 0; isdigit((unsigned char)arg[0]) && i < ARRAY_SIZE(units); i++)
+        if (!strcmp(end, units[i].name) && value * units[i].ns <= 1e15)
+            return value * units[i].ns + 0.5;
+
+    fprintf(stderr, "%s must be a time of at most 1000000s, such as 500us, "
+            "2.5ms or 10s, not '%s'\n", what, arg);
+    exit(EXIT_USAGE);
+}
+
+uint32_t dna_parse_u32(const char *what, const char *arg)
+{
+    return dna_parse_number(what, arg, INT_MAX);
+}
+
+uint32_t dna_parse_us(const char *what, const char *arg)
+{
+    uint64_t ns = dna_parse_time(what, arg);
+
+    if (ns % 1000 || ns / 1000 > INT_MAX) {
+        fprintf(stderr, "%s must be whole microseconds, up to 2000s\n", what);
+        exit(EXIT_USAGE);
+    }
+    return ns / 1000;
+}
+
+/* For a limit, where Xen would take zero to mean that there is none. */
+uint64_t dna_not_zero(const char *what, uint64_t value)
+{
+    if (!value) {
+        fprintf(stderr, "%s must be above zero\n", what);
+        exit(EXIT_USAGE);
+    }
+    return value;
+}
+
+static uint64_t parse_span(const char *what, const char *arg)
+{
+    return dna_not_zero(what, dna_parse_time(what, arg));
+}
+
+void dna_parse_binding(libxl_dna_binding *binding, int opt, const char *arg)
+{
+    switch (opt) {
+    case 't':
+        replace_string(&binding->table, arg);
+        break;
+    case 'P':
+        replace_string(&binding->program, arg);
+        break;
+    case 'c':
+        binding->cpu = dna_parse_u32("--cpu", arg);
+        break;
+    case 'p':
+        binding->period_ns = parse_span("--period", arg);
+        break;
+    case 'd':
+        binding->deadline_ns = parse_span("--deadline", arg);
+        break;
+    case 'b':
+        binding->budget_ns = parse_span("--budget", arg);
+        break;
+    case 'o':
+        binding->offset_ns = dna_parse_time("--offset", arg);
+        break;
+    case 'u':
+        binding->until_ns = parse_span("--until", arg);
+        break;
+    }
+}
+
+static void __attribute__((noreturn)) bad_task(const char *spec,
+                                               const char *why)
+{
+    fprintf(stderr, "dna: in \"%s\": %s\n", spec, why);
+    exit(EXIT_FAILURE);
+}
+
+/* KEY=VALUE,... with the keys of dna-bind's options, and vcpu. */
+static void parse_task(libxl_dna_vcpu *task, const char *spec)
+{
+    char *copy = xstrdup(spec), *rest = copy, *item;
+    const struct option *option;
+
+    libxl_dna_vcpu_init(task);
+
+    while ((item = strsep(&rest, ","))) {
+        const char *key = strtok(item, "= \t"), *value = strtok(NULL, "= \t");
+
+        if (!key)
+            continue;
+        if (!value || strtok(NULL, "= \t"))
+            bad_task(spec, "it must be KEY=VALUE pairs, with commas between");
+
+        for (option = dna_bind_options; option->has_arg; option++)
+            if (!strcasecmp(key, option->name))
+                break;
+
+        if (option->has_arg)
+            dna_parse_binding(&task->binding, option->val, value);
+        else if (!strcasecmp(key, "vcpu"))
+            task->vcpu = dna_parse_u32("vcpu", value);
+        else
+            bad_task(spec, "the keys are vcpu, cpu, table, program, period, "
+                     "deadline, budget, offset and until");
+    }
+
+    if (!task->binding.period_ns)
+        bad_task(spec, "a task needs a period");
+    free(copy);
+}
+
+void dna_parse_config(XLU_Config *config, libxl_domain_build_info *b_info)
+{
+    XLU_ConfigList *list;
+    int i, j, nr, rc = xlu_cfg_get_list(config, "dna", &list, &nr, 1);
+
+    if (rc == ESRCH)
+        return;
+    if (rc) {
+        fprintf(stderr, "dna must be a list, as in [ \"period=10ms\" ]\n");
+        exit(EXIT_FAILURE);
+    }
+
+    b_info->dna_vcpus = xcalloc(nr + 1, sizeof(*b_info->dna_vcpus));
+    b_info->num_dna_vcpus = nr;
+    for (i = 0; i < nr; i++) {
+        const char *spec = xlu_cfg_get_listitem(list, i) ?: "";
+
+        parse_task(&b_info->dna_vcpus[i], spec);
+        for (j = 0; j < i; j++)
+            if (b_info->dna_vcpus[j].vcpu == b_info->dna_vcpus[i].vcpu)
+                bad_task(spec, "that vCPU already has a task");
+    }
+}

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A PV guest with no operating system, which boots at once and serves jobs. */
+
+#ifndef PV_H
+#define PV_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define __XEN_INTERFACE_VERSION__ __XEN_LATEST_INTERFACE_VERSION__
+#include <xen/xen.h>
+#include <xen/dna.h>
+#include <xen/sched.h>
+#include <xen/vcpu.h>
+
+#define PAGE_BYTES 4096UL
+#define LINE_BYTES 64UL
+
+/* Each vCPU has an equal part of the memory above the first 8 MiB. */
+struct self {
+    unsigned int id;
+    volatile uint8_t *memory;
+    size_t bytes;
+};
+
+/* One job, for the guest to define.  Returns its status. */
+int run(const struct self *self, const char *program);
+
+long hypercall(long number, long a, long b, long c, long d);
+void sleep_ns(const struct self *self, uint64_t ns);
+unsigned long frame_of(const volatile uint8_t *memory);
+
+/* Is @program "NAME-A-B", where the numbers are optional? */
+int matches(const char *program, const char *name, unsigned long numbers[2]);
+
+/* Touch each line of so many KiB, in a scattered order, so many times. */
+int walk(const struct self *self, unsigned long kib, unsigned long passes,
+         int write);
+
+#endif

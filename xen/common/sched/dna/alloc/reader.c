@@ -1,0 +1,319 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Reading phase tables.  Nothing in the file is trusted. */
+
+#include "reader.h"
+
+#define AT_VERSION      8
+#define AT_CHECKSUM     12
+#define AT_SIZE         16
+#define AT_WAYS         20
+#define AT_BANDWIDTH    22
+#define AT_PHASES       24
+#define AT_NOTES        28
+#define AT_WAY_KIB      32
+#define AT_UNIT         36
+#define AT_NAME         40
+#define AT_CPU          72
+#define HEADER_BYTES    120
+#define CELL_BYTES      24
+#define PHASE_BYTES     16
+
+/* How much one step does. */
+#define STEP_BYTES      16384
+#define STEP_ITEMS      256
+
+enum { FRAME, CHECKSUM, HEADER, CELLS, HEAP, SORT, DONE };
+
+static uint64_t little_endian(const uint8_t *at, unsigned int bytes)
+{
+    uint64_t value = 0;
+
+    while ( bytes-- )
+        value = value << 8 | at[bytes];
+
+    return value;
+}
+
+static const char *check_frame(const uint8_t *file, size_t size)
+{
+    static const char magic[] = "DNATABLE";
+    unsigned int i;
+
+    if ( size > DNA_MAX_FILE_SIZE )
+        return "the file is larger than the limit of 2 MiB";
+    if ( !size )
+        return "the file is empty";
+    for ( i = 0; i < sizeof(magic) - 1 && i < size; i++ )
+        if ( file[i] != magic[i] )
+            return "not a DNA phase table (wrong magic number)";
+    if ( size < HEADER_BYTES )
+        return "the table is truncated";
+    if ( little_endian(file + AT_VERSION, 4) != DNA_TABLE_VERSION )
+        return "unknown table format version (this build reads version 1)";
+    if ( size < little_endian(file + AT_SIZE, 4) )
+        return "the table is truncated";
+    if ( size > little_endian(file + AT_SIZE, 4) )
+        return "the table is corrupt (there are bytes after its end)";
+
+    return NULL;
+}
+
+static const char *measure(const uint8_t *file, size_t size, size_t *bytes)
+{
+    uint64_t ways = little_endian(file + AT_WAYS, 2);
+    uint64_t bandwidth = little_endian(file + AT_BANDWIDTH, 2);
+    uint64_t phases = little_endian(file + AT_PHASES, 4);
+
+    if ( !ways || ways > DNA_MAX_WAYS ||
+         !bandwidth || bandwidth > DNA_MAX_BANDWIDTH )
+        return "the grid must be 1 to 32 ways by 1 to 32 bandwidth partitions";
+    if ( phases > DNA_MAX_PHASES )
+        return "the table has more than the limit of 65536 phases";
+    if ( size != HEADER_BYTES + ways * bandwidth * CELL_BYTES +
+                 phases * PHASE_BYTES + little_endian(file + AT_NOTES, 4) )
+        return "the table is corrupt (its parts do not add up to its size)";
+
+    *bytes = sizeof(struct dna_table) +
+             ways * bandwidth * sizeof(struct dna_cell) +
+             phases * sizeof(struct dna_phase) +
+             (phases + 1) * sizeof(struct dna_boundary);
+
+    return NULL;
+}
+
+/* CRC-32, as in zlib. */
+static void start_checksum(struct dna_reader *r)
+{
+    unsigned int i, bit;
+    uint32_t *step = r->crc_steps;
+
+    for ( i = 0; i < 256; i++ )
+        for ( step[i] = i, bit = 0; bit < 8; bit++ )
+            step[i] = step[i] >> 1 ^ (step[i] & 1 ? 0xedb88320 : 0);
+
+    r->crc = ~0U;
+    r->at = AT_SIZE;
+}
+
+static const char *add_to_checksum(struct dna_reader *r)
+{
+    uint32_t crc = r->crc, at = r->at;
+    uint32_t end = r->size - at > STEP_BYTES ? at + STEP_BYTES : r->size;
+
+    while ( at < end )
+        crc = crc >> 8 ^ r->crc_steps[(crc ^ r->file[at++]) & 0xff];
+    r->crc = crc;
+    r->at = at;
+
+    if ( at < r->size )
+        return NULL;
+    if ( ~crc != little_endian(r->file + AT_CHECKSUM, 4) )
+        return "the table is corrupt (wrong checksum)";
+
+    r->stage++;
+
+    return measure(r->file, r->size, &r->bytes);
+}
+
+static const char *read_header(const uint8_t *file, struct dna_table *table)
+{
+    unsigned int i;
+
+    table->ways = little_endian(file + AT_WAYS, 2);
+    table->bandwidth = little_endian(file + AT_BANDWIDTH, 2);
+    table->nr_phases = little_endian(file + AT_PHASES, 4);
+    table->way_kib = little_endian(file + AT_WAY_KIB, 4);
+    table->unit_mbps = little_endian(file + AT_UNIT, 4);
+
+    table->cells = (void *)(table + 1);
+    table->phases = (void *)(table->cells + table->ways * table->bandwidth);
+    table->boundaries = (void *)(table->phases + table->nr_phases);
+
+    for ( i = 0; i < DNA_NAME_SIZE; i++ )
+        table->name[i] = file[AT_NAME + i];
+    if ( !dna_name_is_valid(table->name) )
+        return "the table's name must be 1 to 31 letters, digits and .+-_";
+
+    for ( i = 0; i < DNA_CPU_SIZE; i++ )
+    {
+        uint8_t c = file[AT_CPU + i];
+
+        if ( c && (c < ' ' || c > '~' || i == DNA_CPU_SIZE - 1) )
+            return "the table's CPU name is not printable text";
+        table->cpu[i] = c;
+    }
+
+    return NULL;
+}
+
+static const char *read_cell(struct dna_reader *r)
+{
+    const uint8_t *at = r->file + HEADER_BYTES + r->cell * CELL_BYTES;
+    struct dna_cell *cell = &r->table->cells[r->cell];
+
+    cell->mean_ns = little_endian(at, 8);
+    cell->worst_ns = little_endian(at + 8, 8);
+    cell->nr_phases = little_endian(at + 16, 4);
+    cell->first_phase = r->used;
+
+    if ( !cell->nr_phases )
+        return "a configuration has no phases";
+    if ( cell->nr_phases > r->table->nr_phases - r->used )
+        return "the configurations have more phases than the table holds";
+    if ( !cell->mean_ns || cell->worst_ns < cell->mean_ns ||
+         cell->worst_ns > DNA_MAX_RUN_NS )
+        return "run times must satisfy 0 < mean <= worst <= 10^5 seconds";
+
+    r->used += cell->nr_phases;
+    r->at = cell->nr_phases;
+    r->ns = 0;
+
+    return NULL;
+}
+
+/* A cell's phases are read from last to first, adding up the time to come. */
+static const char *read_phase(struct dna_reader *r)
+{
+    struct dna_table *table = r->table;
+    uint32_t i = table->cells[r->cell].first_phase + --r->at;
+    const uint8_t *at = r->file + HEADER_BYTES + i * PHASE_BYTES +
+                        table->ways * table->bandwidth * CELL_BYTES;
+    uint64_t last = little_endian(at, 8), rate = little_endian(at + 8, 8);
+    uint64_t before = r->at ? little_endian(at - PHASE_BYTES, 8) : 0;
+
+    if ( last <= before )
+        return "a phase is empty or out of order";
+    if ( last > DNA_MAX_INSTRUCTIONS )
+        return "a phase ends past the limit of 10^15 instructions";
+    if ( !rate || rate > DNA_MAX_RATE )
+        return "a rate is outside 1 to 10^12 instructions a second";
+
+    table->phases[i] = (struct dna_phase){ last, rate, r->ns };
+    table->boundaries[i] = (struct dna_boundary){
+        .first = before ? before + 1 : 0,
+        .rate = rate,
+        .phase = i,
+        .ways = r->cell / table->bandwidth + 1,
+        .bandwidth = r->cell % table->bandwidth + 1,
+    };
+
+    if ( (last - before) / rate > DNA_MAX_RUN_NS / DNA_NS_PER_S ||
+         (r->ns += dna_duration(last - before, rate)) > DNA_MAX_RUN_NS )
+        return "a configuration's phases take more than 10^5 seconds";
+
+    r->cell += !r->at;
+
+    return NULL;
+}
+
+static const char *read_item(struct dna_reader *r)
+{
+    if ( r->cell < r->table->ways * r->table->bandwidth )
+        return r->at ? read_phase(r) : read_cell(r);
+    if ( r->used != r->table->nr_phases )
+        return "some phases belong to no configuration";
+
+    r->table->boundaries[r->used] = (struct dna_boundary){ .first = ~0ULL };
+    r->at = r->used / 2;
+    r->stage++;
+
+    return NULL;
+}
+
+static void sift_down(struct dna_boundary *heap, uint32_t at, uint32_t size)
+{
+    struct dna_boundary moving = heap[at];
+    uint32_t child;
+
+    for ( ; (child = 2 * at + 1) < size; at = child )
+    {
+        child += child + 1 < size && heap[child].first < heap[child + 1].first;
+        if ( heap[child].first <= moving.first )
+            break;
+        heap[at] = heap[child];
+    }
+    heap[at] = moving;
+}
+
+/* Heapsort: no recursion, no extra memory and no bad case. */
+static void sort_item(struct dna_reader *r)
+{
+    struct dna_boundary *list = r->table->boundaries;
+
+    if ( !r->at )
+    {
+        r->at = r->used - 1;
+        r->stage++;
+    }
+    else if ( r->stage == HEAP )
+        sift_down(list, --r->at, r->used);
+    else
+    {
+        struct dna_boundary largest = list[0];
+
+        list[0] = list[r->at];
+        list[r->at] = largest;
+        sift_down(list, 0, r->at--);
+    }
+}
+
+void dna_reader_init(struct dna_reader *r, const uint8_t *file, size_t size)
+{
+    *r = (struct dna_reader){ .file = file, .size = size };
+}
+
+bool dna_reader_step(struct dna_reader *r)
+{
+    unsigned int i;
+
+    switch ( r->stage )
+    {
+    case FRAME:
+        r->why = check_frame(r->file, r->size);
+        start_checksum(r);
+        r->stage++;
+        break;
+
+    case CHECKSUM:
+        r->why = add_to_checksum(r);
+        break;
+
+    case HEADER:
+        r->why = read_header(r->file, r->table);
+        r->at = 0;
+        r->stage++;
+        break;
+
+    default:
+        for ( i = 0; i < STEP_ITEMS && !r->why && r->stage != DONE; i++ )
+            if ( r->stage == CELLS )
+                r->why = read_item(r);
+            else
+                sort_item(r);
+        break;
+    }
+
+    return !r->why && r->stage != DONE;
+}
+
+const char *dna_table_measure(const uint8_t *file, size_t size, size_t *bytes)
+{
+    struct dna_reader r;
+
+    dna_reader_init(&r, file, size);
+    while ( dna_reader_step(&r) && !r.bytes )
+        continue;
+    *bytes = r.bytes;
+
+    return r.why;
+}
+
+const char *dna_table_build(const uint8_t *file, struct dna_table *table)
+{
+    struct dna_reader r = { .file = file, .table = table, .stage = HEADER };
+
+    while ( dna_reader_step(&r) )
+        continue;
+
+    return r.why;
+}

@@ -1,0 +1,197 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Whether a policy fits the tasks, and what it would start from. */
+
+#include <xen/vmap.h>
+
+#include "private.h"
+
+struct planning {
+    const struct dna_policy *policy;
+    unsigned int done;              /* caches */
+    struct dna_state states[DNA_MAX_CACHES];
+    struct dna_load tasks[XEN_DNA_MAX_TASKS];
+    struct dna_plan_space space;
+};
+
+static struct dna_share *share_of(const struct dna_core *core,
+                                  struct dna_state *states)
+{
+    return &states[core->cache - dna.caches].fixed[core->index];
+}
+
+static int check_total(const struct dna_state *state)
+{
+    uint32_t masks[DNA_MAX_CORES];
+    unsigned int i, ways = 0, bandwidth = 0;
+
+    for ( i = 0; i < state->nr_cores; i++ )
+    {
+        ways += state->fixed[i].ways;
+        bandwidth += state->fixed[i].bandwidth;
+    }
+
+    if ( ways > state->limits.ways || bandwidth > state->limits.bandwidth )
+        return dna_refuse(-ERANGE, "the shares add up to %u ways and %u "
+                          "bandwidth partitions, but there are %u and %u",
+                          ways, bandwidth, state->limits.ways,
+                          state->limits.bandwidth);
+    if ( !dna_lay_out(state->fixed, state->nr_cores, dna.platform.ways, masks) )
+        return dna_refuse(-EINVAL, "the hardware ties the top two ways, so "
+                          "the last CPU cannot have just one of them");
+
+    return 0;
+}
+
+static int take_shares(const struct xen_dna_policy *p, struct dna_state *states)
+{
+    unsigned int i;
+    int rc = 0;
+
+    for ( i = 0; i < p->nr_shares; i++ )
+    {
+        const struct xen_dna_share *share = &p->shares[i];
+        struct dna_share *fixed;
+
+        if ( share->cpu >= nr_cpu_ids || !dna_owns_cpu(share->cpu) )
+            return dna_refuse(-EINVAL,
+                              "CPU %u is not one of the pool's (%*pbl)",
+                              share->cpu, CPUMASK_PR(&dna.cpus));
+
+        fixed = share_of(dna_core_at(share->cpu), states);
+        if ( fixed->ways || !share->ways || !share->bandwidth || share->pad )
+            return dna_refuse(-EINVAL, "CPU %u needs one share, of at least "
+                              "1 way and 1 bandwidth partition", share->cpu);
+        if ( share->ways < dna.platform.least_ways )
+            return dna_refuse(-EINVAL, "this CPU takes no mask of fewer than "
+                              "%u ways", dna.platform.least_ways);
+
+        *fixed = (struct dna_share){ share->ways, share->bandwidth };
+    }
+
+    for ( i = 0; !rc && i < dna.nr_caches; i++ )
+        rc = check_total(&states[i]);
+
+    return rc;
+}
+
+/* A job on a core with no share would silently run in dom0's ways. */
+static int check_shares(struct dna_state *states, bool releasing)
+{
+    const struct dna_core *core;
+    const struct dna_task *task;
+
+    for_each_dna_core ( core )
+        for_each_dna_task ( task, core )
+            if ( !share_of(core, states)->ways &&
+                 (releasing || dna_has_jobs_left(task)) )
+                return dna_refuse(-EINVAL, "CPU %u has tasks but no share",
+                                  core->cpu);
+
+    return 0;
+}
+
+static unsigned int list_loads(const struct dna_cache *cache,
+                               struct dna_load *loads)
+{
+    const struct dna_task *task;
+    unsigned int i, nr = 0;
+
+    for ( i = 0; i < cache->nr_cores; i++ )
+        for_each_dna_task ( task, cache->cores[i] )
+            loads[nr++] = (struct dna_load){
+                task->loaded ? &task->loaded->table : NULL,
+                task->binding.period, i,
+            };
+
+    return nr;
+}
+
+/* The caller could have changed its arguments, or a pool its CPUs. */
+static bool is_same(const struct planning *work,
+                    const struct dna_policy *policy,
+                    const struct dna_state *states)
+{
+    unsigned int i;
+
+    for ( i = 0; i < DNA_MAX_CACHES; i++ )
+        if ( work->states[i].nr_cores != states[i].nr_cores ||
+             memcmp(&work->states[i].limits, &states[i].limits,
+                    sizeof(states[i].limits)) )
+            return false;
+
+    return work->policy == policy;
+}
+
+static int plan(const struct dna_policy *policy, struct dna_state *states)
+{
+    struct planning *work = dna_work[0] ?: vzalloc(sizeof(*work));
+
+    if ( !work )
+        return dna_refuse(-ENOMEM, "no memory to plan the allocation");
+    dna_work[0] = work;
+
+    if ( !is_same(work, policy, states) )
+    {
+        work->policy = policy;
+        work->done = work->space.step = 0;
+        memcpy(work->states, states, sizeof(work->states));
+    }
+
+    for ( ; work->done < dna.nr_caches; work->done++, work->space.step = 0 )
+    {
+        unsigned int nr = list_loads(&dna.caches[work->done], work->tasks);
+
+        while ( !policy->plan(&work->states[work->done], work->tasks, nr,
+                              &work->space) )
+        {
+            work->space.step++;
+            if ( dna_should_yield() )
+                return -ERESTART;
+        }
+    }
+    memcpy(states, work->states, sizeof(work->states));
+
+    return 0;
+}
+
+int dna_prepare(const struct dna_policy *policy, const struct xen_dna_policy *p,
+                bool releasing, struct dna_state *states)
+{
+    const struct dna_limits limits = {
+        dna.platform.ways - p->reserved_ways,
+        p->bandwidth - p->reserved_bandwidth, p->min_ways, p->min_bandwidth,
+    };
+    /* The minimums bind only a policy that does its own dividing. */
+    bool divides = policy && (policy->plan || policy->needs_jobs);
+    const struct dna_core *core;
+    const struct dna_task *task;
+    unsigned int i;
+
+    for ( i = 0; i < DNA_MAX_CACHES; i++ )
+    {
+        unsigned int nr = i < dna.nr_caches ? dna.caches[i].nr_cores : 0;
+        const char *why = dna_limits_check(&limits, divides ? nr : 0);
+
+        if ( why )
+            return dna_refuse(-EINVAL, "%s (%u cores, %u ways, %u partitions; "
+                              "minimums %u and %u)", why, nr, limits.ways,
+                              limits.bandwidth, p->min_ways, p->min_bandwidth);
+
+        states[i] = (struct dna_state){ .limits = limits, .nr_cores = nr };
+    }
+
+    if ( policy == &dna_policy_static )
+        return take_shares(p, states) ?: check_shares(states, releasing);
+    if ( p->nr_shares )
+        return dna_refuse(-EINVAL, "only policy static takes shares");
+    if ( !policy )
+        return 0;
+
+    for_each_dna_core ( core )
+        for_each_dna_task ( task, core )
+            if ( policy->needs_tables && !task->loaded )
+                return dna_refuse(-EINVAL, "policy %s needs a table for %pv",
+                                  policy->name, task->vcpu);
+
+    return policy->plan ? plan(policy, states) : 0;
+}
