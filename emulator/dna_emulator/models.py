@@ -37,5 +37,5 @@ MODELS = {
     ),
     "two-sockets": Hardware(sockets=2),
     "smt": Hardware(threads=2),
-    "amd": Hardware(cpu="EPYC,level=0x10,check=off", model={"ways": 16, "pmu": "off"}),
+    "amd": Hardware(cpu="EPYC,level=0x10,monitor=off,check=off", model={"ways": 16, "pmu": "off"}),
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* domain-wide DOMID PERIOD BUDGET: set RTDS's parameters, below libxl's checks. */
+/* domain_wide DOMID PERIOD BUDGET: set RTDS's parameters, below libxl's checks. */
 
 #include <stdlib.h>
 #include <xenctrl.h>

@@ -2,7 +2,9 @@
 """Shorthand for driving the booted hypervisor."""
 
 import re
+import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
 from dna_phasegen.table import to_bytes
 from dna_targets.xen import GUEST_FILES, POOL, Xen
@@ -81,6 +83,15 @@ class Rig(Xen):
             xl dna-policy {DEFAULTS}
         """
         self.run("sh", "-c", script)
+
+
+def for_dom0(build, source, folder):
+    """Compile one of the programs here against our libxl and libxc."""
+    usr, program = build.root / "tools/usr", folder / Path(source).stem
+    command = ["cc", "-O1", "-Wall", "-Werror", "-o", program, Path(__file__).with_name(source)]
+    command += [f"-I{usr}/include", f"-L{usr}/lib", f"-Wl,-rpath-link,{usr}/lib"]
+    subprocess.run([*command, "-lxenlight", "-lxenctrl", "-lxentoollog"], check=True)
+    return {f"/usr/bin/{program.name}": program}
 
 
 def of(vcpu, records):

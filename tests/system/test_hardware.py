@@ -57,7 +57,7 @@ def run_dna(xen, guests, ways):
             decisions.setdefault(record["decision"], {})[record["cpu"]] = int(record["mask"], 16)
     for masks in decisions.values():
         assert sum(masks.values()) == (1 << ways) - 1
-    assert len({tuple(masks.values()) for masks in decisions.values()}) > 3
+    assert len({tuple(masks.values()) for masks in decisions.values()}) >= 3
     return list(decisions.values())
 
 

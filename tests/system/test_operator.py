@@ -4,14 +4,13 @@
 import base64
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from dna_allocator import native
 from dna_targets.xen import GUEST_FILES, POOL
 from helpers import load, make_table
-from system.rig import GUEST, MS
+from system.rig import GUEST, MS, for_dom0
 
 SLOPE = make_table(lambda w, b: [(1e9, 1e7 * w * b)], "slope")
 
@@ -109,25 +108,22 @@ def test_loading_and_planning_are_preempted_and_give_the_same_answers(xen):
     xen.run("sh", "-ec", twice)
     assert [table["phases"] for table in xen.query("tables")] == [65536] * 3
 
-    loads = [native.Load(load(largest), (n + 1) * MS, n % 4) for n in range(24)]
-    tasks = [f"vcpu={n},cpu={n % 4 + 1},table=a,period={n + 1}ms" for n in range(24)]
-    with xen.paused_guest("many", vcpus=24, memory=16, dna=tasks):
+    loads = [native.Load(load(largest), (n + 1) * MS, n % 4) for n in range(64)]
+    tasks = [f"vcpu={n},cpu={n % 4 + 1},table=a,period={n + 1}ms" for n in range(64)]
+    with xen.paused_guest("many", vcpus=64, memory=16, dna=tasks):
         before = preemptions()
-        xen.run("sh", "-ec", "for n in $(seq 20); do xl dna-policy vc2m; done")
+        xen.run("sh", "-ec", "for n in $(seq 10); do xl dna-policy -B 32 vc2m; done")
         assert preemptions() > before
-        planned = native.decide("vc2m", native.Limits(), [None] * 4, loads).shares
+        planned = native.decide("vc2m", native.Limits(bandwidth=32), [None] * 4, loads).shares
         assert [(c["ways"], c["bandwidth"]) for c in xen.query("show")] == planned
 
 
 def test_rtds_checks_domain_wide_parameters_itself(xen, build, tmp_path):
-    usr, program = build.root / "tools/usr", tmp_path / "domain-wide"
-    compile_ = ["cc", "-Wall", "-Werror", "-o", program, Path(__file__).with_name("domain_wide.c")]
-    libraries = f"-I{usr}/include", f"-L{usr}/lib", f"-Wl,-rpath-link,{usr}/lib", "-lxenctrl"
-    subprocess.run([*compile_, *libraries], check=True)
-    xen.upload("/tmp/domain-wide", program.read_bytes())
-    xen.run("chmod", "+x", "/tmp/domain-wide")
+    ((path, program),) = for_dom0(build, "domain_wide.c", tmp_path).items()
+    xen.upload(path, program.read_bytes())
+    xen.run("chmod", "+x", path)
 
     domid = xen.do(f"domid {GUEST}").strip()
     for period, budget, status in [(1000, 1001, 1), (1000, 9, 1), (9, 9, 1), (10000, 4000, 0)]:
-        result = xen.host.run(["/tmp/domain-wide", domid, str(period), str(budget)])
+        result = xen.host.run([path, domid, str(period), str(budget)])
         assert result.returncode == status, result

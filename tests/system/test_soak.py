@@ -1,21 +1,82 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The random driver. `make soak` gives it many more operations, and a Linux guest."""
+"""Random operations on a debug Xen. `make soak` does many more, and adds a Linux guest."""
 
 import os
+import re
+from collections import Counter
 
-from system.soak import soak
+from dna_emulator.machine import Hardware, Machine
+from dna_phasegen.table import to_bytes
+from dna_workloads import catalogue
+from dna_workloads.program import guest_archive
+from helpers import make_table
+from system.rig import UNRULY, Rig, for_dom0
 
-LONG = 2000
+HARDWARE = Hardware(cpus=3, sockets=2, model={"wrap-in": 30_000})
+CONFIG = f'kernel="{UNRULY}"\nmemory=16\nvcpus=2\non_crash="destroy"\n'
+AT_ONCE, LONG, LEAK_KIB = 500, 2000, 128
+TAKE_DOWN = """
+    while killall -q xl; do usleep 1000; done; xl dna-policy off
+    xl list | awk 'NR > 2 { print $2 }' | xargs -rn1 xl destroy
+    for pool in p1 p2; do xl cpupool-destroy $pool; done
+    xl dna-tables | awk 'NR > 1 { print $1 }' | xargs -rn1 xl dna-unload
+    xl cpupool-cpu-add Pool-0 1-5; sleep 2; xl dmesg -c >/dev/null; xl debug-keys m
+"""
 
 
-def test_random_operations_cause_no_panic_hang_or_leak(build, unruly):
-    count, seed = int(os.environ.get("OPERATIONS", "200")), int(os.environ.get("SEED", "1"))
-    run = soak(build, unruly, seed, count, with_linux=count >= LONG)
+def table(seed):
+    def phases_at(ways, bandwidth):
+        return [(n * 50_000 + ways, 1e7 * (1 + (n * seed + ways) % 7) * bandwidth) for n in (1, 2)]
 
-    print(f"\n{run.tried.total()} operations, {run.worked.total()} accepted")
-    print(*(f"{kind}: {run.worked[kind]} of {n}" for kind, n in sorted(run.tried.items())), sep="\n")
-    print(f"{run.batches_throttled} of {run.batches} batches began with tasks throttled")
-    print(f"Xen's free memory fell by {run.leaked_kib} KiB")
-    assert run.batches_throttled > run.batches / 2
-    assert run.worked.total() > count / 3
-    assert count < LONG or set(run.worked) == set(run.tried)
+    return to_bytes(make_table(phases_at))
+
+
+def free_kib(xen):
+    """With everything taken down, which must be possible."""
+    xen.host.run(["sh", "-c", TAKE_DOWN])
+    assert xen.pools() == {"Pool-0": [0, 1, 2, 3, 4, 5]}
+    assert len(xen.do("list").splitlines()) == 2
+    assert xen.query("tables") == xen.query("list") == []
+    return int(re.search(r"Dom heap: (\d+)kB free", xen.do("dmesg"))[1])
+
+
+def add_linux(xen, build):
+    xen.create_pool(1)
+    bomb = catalogue.from_catalogue("cache-bomb", build.programs)
+    xen.start_guest("linux", 2, guest_archive([bomb]), 192)
+    xen.run("sh", "-ec", "xl cpupool-migrate linux Pool-0; xl cpupool-destroy dna")
+
+
+def test_random_operations_cause_no_panic_hang_or_leak(build, unruly, tmp_path):
+    count, seed = int(os.environ.get("OPERATIONS", "500")), int(os.environ.get("SEED", "1"))
+    files = unruly | for_dom0(build, "soak.c", tmp_path) | {"/tmp/guest.cfg": CONFIG.encode()}
+    files |= {f"/tmp/t{number}": table(number) for number in range(3)}
+    tried, accepted = Counter(), Counter()
+
+    with Machine(build, HARDWARE, files=files) as machine:
+        xen = Rig(machine)
+        xen.run("soak", seed, 20)  # The logs are allocated once, and stay.
+        before = free_kib(xen)
+        if count >= LONG:
+            add_linux(xen, build)
+        for done in range(0, count, AT_ONCE):
+            linux = xen.do("domid linux").split() if count >= LONG else []
+            said = xen.run("soak", seed * 10**6 + done, min(AT_ONCE, count - done), *linux)
+            for name, *numbers in re.findall(r"^(\w+) (\d+) (\d+)$", said, re.MULTILINE):
+                tried[name] += int(numbers[0])
+                accepted[name] += int(numbers[1])
+            print(f"{min(done + AT_ONCE, count)} operations", flush=True)
+        leaked = before - free_kib(xen)
+
+        xen.run("soak", seed, 0)
+        machine.power_off()
+        assert not re.search(r"Xen WARN|do not fit", machine.console())
+
+    busy, throttled = tried.pop("busy"), accepted.pop("busy")
+    print(*(f"{name}: {accepted[name]} accepted of {n}" for name, n in tried.items()), sep="\n")
+    print(f"{accepted.total()} accepted in all. {busy} began with a job running, {throttled} with")
+    print(f"a core throttled. Xen's free memory fell by {leaked} KiB.")
+    assert leaked < LEAK_KIB
+    assert tried.total() == count and min(accepted.total(), busy) > count / 3
+    assert throttled > count / 10
+    assert count < LONG or all(accepted[name] for name in tried if tried[name] > 10)
