@@ -90,7 +90,7 @@ $(STAMP)/tools: $(STAMP)/xen-source $(TOOLS_FILES) | $(STAMP)/xen-tree
 GUEST_SOURCES := $(wildcard workloads/guest/*.c workloads/programs/*.c emulator/dom0/*.c)
 GUEST_PROGRAMS := $(addprefix $(BUILD)/bin/,$(basename $(notdir $(GUEST_SOURCES))))
 vpath %.c $(sort $(dir $(GUEST_SOURCES)))
-$(GUEST_PROGRAMS): $(BUILD)/bin/%: %.c xen/include/public/dna.h $(wildcard workloads/programs/*.h) \
+$(GUEST_PROGRAMS): $(BUILD)/bin/%: %.c xen/include/public/dna.h $(wildcard workloads/*/*.h) \
 		| $(STAMP)/packages
 	$(call step,$*,'Compiling $*') sh -c 'mkdir -p $(@D) && \
 		$(CC) -O2 -Wall -Wextra -Werror -static -s -Ixen/include/public -o $@ $<'

@@ -16,14 +16,17 @@ from dna_profiler import adaptive
 from dna_profiler.measurements import read_sources
 from dna_profiler.profile import MANIFEST, Run, planned_runs, write_run
 from dna_profiler.windows import NS, Config, Windows
+from dna_targets import litmus
 from dna_targets.spread import Batch, spread
 from dna_targets.where import EMULATOR, Where
 from dna_targets.work import Work
 from dna_targets.xen import DEFAULT_UNIT_MBPS, GUEST, Record, Xen
+from dna_workloads.kernel import Kernel
 from dna_workloads.program import Program, guest_archive
 
 TYPICAL_RUN_S = 1.2  # For a program of 100 ms.
 DRAIN_EVERY_MS = 3000  # At the shortest interval, Xen's log holds twice this.
+PERIOD_US = 10**9
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Sweep:
     adaptive: bool = False
     """Measure at most a quarter of the configurations, and leave the rest to interpolation."""
     unit_mbps: int = DEFAULT_UNIT_MBPS
+    kernel: Kernel | None = None
 
     def about(self) -> Record:
         return {
@@ -45,6 +49,7 @@ class Sweep:
             "program": self.program.recipe,
             "digest": self.program.digest(),
             "interval_us": self.interval_us,
+            "kernel": self.kernel and self.kernel.digest(),
         }
 
 
@@ -88,9 +93,10 @@ class _SweepJob:
                 "partitions, and the sweep asks for more: set --ways and --bandwidth"
             )
         # As in the paper, the guest's own services have a core to themselves.
-        xen.start_guest(GUEST, 2, self.archive)
+        xen.start_guest(GUEST, 2, self.archive, kernel=sweep.kernel)
         xen.xl("vcpu-pin", GUEST, 0, 2)
-        xen.xl("dna-bind", "--program", name, "--period=1000s", "--cpu=1", GUEST, 1)
+        bound = litmus.timed_name(name, PERIOD_US) if litmus.is_litmus(xen, GUEST) else name
+        xen.xl("dna-bind", "--program", bound, "--period", PERIOD_US, "--cpu=1", GUEST, 1)
 
         def too_long() -> None:
             raise DnaError(

@@ -25,7 +25,7 @@ TRACED_NS = 10 * 10**9
 LONGEST_NS = 1000 * 10**9
 
 
-def _choose(
+def choose_runs(
     results: Results, policies: Sequence[str], utilization: float | None, taskset: int
 ) -> list[Run]:
     first, asked = results.planned[0], results.about["experiment"]
@@ -80,7 +80,7 @@ def write_timeline(
         raise DnaError("--to must be after --from, by at most 1,000 s")
     window = round(from_ms * 1e6), round(to_ms * 1e6)
 
-    runs = _choose(results, policies, utilization, taskset)
+    runs = choose_runs(results, policies, utilization, taskset)
     outcomes = {run: _with_decisions(results, run, window) for run in runs}
     if window[0] >= (end := max(each.jobs["finish_ns"].max() for each in outcomes.values())):
         raise DnaError(f"that task set had ended by {end / 1e6:.0f} ms")

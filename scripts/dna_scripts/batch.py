@@ -13,6 +13,7 @@ from typing import Any
 from joblib import cpu_count
 
 from dna_common import parallel
+from dna_common.errors import DnaError
 from dna_common.files import exclusively, write_whole
 from dna_common.progress import Progress, rough_time, say
 from dna_emulator.build import Build
@@ -26,6 +27,7 @@ from dna_targets.spread import Batch, spread
 from dna_targets.where import EMULATOR, SIM, Where
 from dna_targets.work import Work
 from dna_targets.xen import Record
+from dna_workloads.kernel import Kernel
 from dna_workloads.program import guest_archive
 
 EMULATOR_S_A_BUSY_S = 9
@@ -101,10 +103,13 @@ def _simulate(folder: _Folder) -> None:
         progress.advance()
 
 
-def _run_on_xen(folder: _Folder, tables: dict[str, Table], home: Path, build: Build) -> None:
+def _run_on_xen(
+    folder: _Folder, tables: dict[str, Table], home: Path, build: Build, kernel: Kernel | None
+) -> None:
     plan, where = folder.plan, folder.where
     programs = [program_of(table, plan.experiment, home, build) for table in tables.values()]
     folder.about["programs"] = {program.name: program.digest() for program in programs}
+    folder.about["kernel"] = kernel and kernel.digest()
     is_local = where.kind == EMULATOR and not where.dask
     folder.accept({"build": build.digest()} if is_local else {})
     if not (todo := folder.lacking()):
@@ -115,10 +120,11 @@ def _run_on_xen(folder: _Folder, tables: dict[str, Table], home: Path, build: Bu
     slowdown = (
         run.utilization * EMULATOR_S_A_BUSY_S if where.kind == EMULATOR else 1 for run in todo
     )
+    most_tasks = max(len(each.tasks) for each in orders)
     batch = Batch(
         title="Runs finished",
         folder=folder.path,
-        job=ExperimentJob(plan, guest_archive(programs), max(len(each.tasks) for each in orders)),
+        job=ExperimentJob(plan, guest_archive(programs), most_tasks, kernel),
         work=Work(orders),
         work_s=sum(slowdown) * plan.experiment.duration_s + len(todo) * SET_UP_S,
         accept=folder.accept,
@@ -129,13 +135,20 @@ def _run_on_xen(folder: _Folder, tables: dict[str, Table], home: Path, build: Bu
 
 
 def run_experiment(
-    path: Path, output: Path, where: Where, find_build: Callable[[], Build], timeline: bool = False
+    path: Path,
+    output: Path,
+    where: Where,
+    find_build: Callable[[], Build],
+    timeline: bool = False,
+    kernel: Kernel | None = None,
 ) -> Results:
     """With `timeline`, the first task set's decisions are logged too."""
     experiment = read_experiment(path)
     tables = read_tables(experiment, path.parent)
     plan = Plan.of(experiment, tables)
     if where.kind == SIM:
+        if kernel:
+            raise DnaError("the simulator has no guest to boot that kernel in: choose a --target")
         simulated.check(plan)
     folder = _Folder(output, plan, where, timeline)
 
@@ -144,7 +157,7 @@ def run_experiment(
             if where.kind == SIM:
                 _simulate(folder)
             else:
-                _run_on_xen(folder, tables, path.parent, find_build())
+                _run_on_xen(folder, tables, path.parent, find_build(), kernel)
         except KeyboardInterrupt:
             saved = sum(run.path(output).exists() for run in folder.runs)
             say(f"{saved} of {len(folder.runs)} runs are saved. The same command does the rest")

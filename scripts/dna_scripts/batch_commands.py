@@ -2,6 +2,7 @@
 """The dna commands that run experiments and show their results."""
 
 import re
+import sys
 from importlib import resources
 from pathlib import Path
 
@@ -10,8 +11,9 @@ import click
 from dna_common.errors import DnaError
 from dna_common.files import write_whole
 from dna_common.progress import say
-from dna_scripts.options import FILE, FOLDER, on_target, to_folder
+from dna_scripts.options import FILE, FOLDER, on_target, to_folder, with_kernel
 from dna_targets.where import SIM, Where
+from dna_workloads.kernel import Kernel
 
 
 @click.command()
@@ -37,14 +39,18 @@ def example(folder: Path) -> None:
 @click.argument("experiment", metavar="EXPERIMENT.toml", type=FILE)
 @on_target(SIM)
 @click.option("--timeline", is_flag=True, help="Log and draw the first task set's decisions.")
+@with_kernel
 @to_folder
-def run(experiment: Path, where: Where, timeline: bool, output: Path) -> None:
+def run(
+    experiment: Path, where: Where, timeline: bool, kernel: Kernel | None, output: Path
+) -> None:
     """Run an experiment's task sets under each policy, and write jobs.csv and the report."""
     from dna_emulator.build import find_build
     from dna_report.report import report
     from dna_scripts.batch import run_experiment
 
-    click.echo(report(run_experiment(experiment, output, where, find_build, timeline), output))
+    results = run_experiment(experiment, output, where, find_build, timeline, kernel)
+    click.echo(report(results, output))
     click.echo(f"Every job: {output / 'jobs.csv'}")
 
 
@@ -95,3 +101,23 @@ def timeline(
 
     write_timeline(read_results(folder), output, policies, utilization, taskset, from_ms, to_ms)
     say(f"Wrote {output}")
+
+
+@click.command("job-stats")
+@click.argument("folder", metavar="DIR", type=FOLDER)
+@click.option("--utilization", type=float, help="Of the task set. The default is the first.")
+@click.option("--taskset", default=0, help="Its number, from 0.")
+@click.option("--policy", help="The default is the first.")
+@click.option("-m", "--ms", is_flag=True, help="Give times in milliseconds, not nanoseconds.")
+def job_stats(
+    folder: Path, utilization: float | None, taskset: int, policy: str | None, ms: bool
+) -> None:
+    """Print one run's jobs in the columns of LITMUS^RT's st-job-stats."""
+    from dna_report.job_stats import job_stats
+    from dna_report.single import choose_runs
+    from dna_scripts.results import read_results
+
+    results = read_results(folder)
+    [chosen] = choose_runs(results, [policy or results.planned[0].policy], utilization, taskset)
+    sys.stdout.writelines(job_stats(results.outcome(chosen), ms))
+    say(f"{chosen.policy} on set {taskset} at {chosen.utilization}. Target: {results.target}")

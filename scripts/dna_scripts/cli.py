@@ -13,9 +13,10 @@ from dna_allocator import native
 from dna_common.errors import DnaError
 from dna_common.progress import columns, say
 from dna_scripts import batch_commands, table_commands
-from dna_scripts.options import FILE, GRID_SIZE, SOURCE, on_target, to_folder
+from dna_scripts.options import FILE, GRID_SIZE, SOURCE, on_target, to_folder, with_kernel
 from dna_targets.where import EMULATOR, Where
 from dna_targets.xen import DEFAULT_UNIT_MBPS
+from dna_workloads.kernel import Kernel
 
 
 class Commands(click.Group):
@@ -80,6 +81,7 @@ def main() -> None:
     type=click.IntRange(3, 10_000),
     help="MB/s in a bandwidth partition, as dna bandwidth suggests.",
 )
+@with_kernel
 @to_folder
 def profile(
     program: str,
@@ -93,13 +95,15 @@ def profile(
     name: str | None,
     timeout: float,
     unit: int,
+    kernel: Kernel | None,
     output: Path,
 ) -> None:
     """Measure PROGRAM from a cold cache at each configuration.
 
     PROGRAM is controller, stream-filter, cache-bench, cache-bomb, xz, sort or sqlite3, or a
     command in quotes, such as "gzip -9 -c data.txt". The files that a command names are
-    copied into the guest with it.
+    copied into the guest with it. With PARSECDIR set, it may be parsec/canneal, splash2x/fft
+    or another of those suites' programs.
     """
     from dna_emulator.build import find_build
     from dna_profiler.sweep import Sweep, run_sweep
@@ -109,7 +113,8 @@ def profile(
         raise click.UsageError("--interval and --timeout must be numbers")
     build = find_build()
     chosen = resolve(program, build.programs, files, name)
-    sweep = Sweep(chosen, ways, bandwidth, runs, round(interval * 1000), timeout, adaptive, unit)
+    interval_us = round(interval * 1000)
+    sweep = Sweep(chosen, ways, bandwidth, runs, interval_us, timeout, adaptive, unit, kernel)
     run_sweep(sweep, output, build, where)
     say(f"The profile is complete. Next: dna phases {output} -o {chosen.name}.dna")
 
@@ -121,6 +126,7 @@ main.add_command(batch_commands.example)
 main.add_command(batch_commands.run)
 main.add_command(batch_commands.report_)
 main.add_command(batch_commands.timeline)
+main.add_command(batch_commands.job_stats)
 
 
 @main.command()

@@ -15,22 +15,48 @@ from dna_scripts.experiment import Experiment
 from dna_scripts.plan import Plan
 from dna_scripts.results import Outcome, Run
 from dna_scripts.tasksets import Task
-from dna_targets.xen import GUEST, Xen
+from dna_targets import litmus
+from dna_targets.xen import GUEST, Record, Xen
 from dna_workloads import catalogue
+from dna_workloads.kernel import Kernel
 from dna_workloads.program import Program
 
 MAX_TASKS = 63
 
 
+def _what_differs(then: Record, now: Record) -> str:
+    """Only PARSEC's recipes have a digest for each part."""
+    if "parsec" not in then.keys() & now.keys():
+        return "binary, libraries or input differ from those profiled"
+    match [part for part in ("binary", "input") if then.get(part) != now[part]]:
+        case [part]:
+            return f"{part} differs from the one profiled"
+        case parts:
+            return f"{' and '.join(parts) or 'libraries'} differ from those profiled"
+
+
 def program_of(table: Table, experiment: Experiment, home: Path, build: Build) -> Program:
+    recipe = table.notes.get("program") or {}
     if table.name in experiment.programs:
         with contextlib.chdir(home):
             command = experiment.programs[table.name]
-            return catalogue.resolve(command, build.programs, name=table.name)
-    program = catalogue.from_recipe(table.name, table.notes.get("program") or {}, build.programs)
-    if program.digest() != table.notes.get("digest"):
-        say(f"warning: {table.name}'s binary, libraries or input differ from those profiled")
+            program = catalogue.resolve(command, build.programs, name=table.name)
+    else:
+        program = catalogue.from_recipe(table.name, recipe, build.programs)
+    if table.notes.get("digest") not in (None, program.digest()):
+        say(f"warning: {table.name}'s {_what_differs(recipe, program.recipe)}")
     return program
+
+
+class LitmusDriver(Driver):
+    """Binds each task under a name that tells the runner its timing."""
+
+    def _bind(self, vcpu: int, task: Task) -> None:
+        name = litmus.timed_name(task.program, task.period_us, task.deadline_us)
+        options = ["-t", task.program, "-P", name, "-p", task.period_us, "-c", task.core + 1]
+        for option, us in (("-d", task.deadline_us), ("-o", task.start_us), ("-u", task.stop_us)):
+            options += [option, us] if us else []
+        self.xen.xl("dna-bind", *options, GUEST, vcpu)
 
 
 class Order(NamedTuple):
@@ -44,6 +70,7 @@ class ExperimentJob:
     plan: Plan
     programs: bytes
     most_tasks: int
+    kernel: Kernel | None = None
     _drivers: dict[Xen, Driver] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -69,9 +96,10 @@ class ExperimentJob:
         xen.xl("dna-policy", "-B", limits.bandwidth, *minimums)
         for data in self.plan.files.values():
             xen.load_table(data, *(["--force"] if self.plan.experiment.force else []))
-        xen.start_guest(GUEST, self.most_tasks + 1, self.programs)
+        xen.start_guest(GUEST, self.most_tasks + 1, self.programs, kernel=self.kernel)
+        self._drivers[xen] = (LitmusDriver if litmus.is_litmus(xen, GUEST) else Driver)(xen)
 
     def do(self, xen: Xen, item: Order) -> Outcome:
-        driver = self._drivers.setdefault(xen, Driver(xen))
+        driver = self._drivers[xen]
         driver.bind(item.tasks)
         return driver.run(item.run.policy, self.plan.experiment.duration_s, item.log_decisions)

@@ -10,6 +10,7 @@ import click
 
 from dna_allocator import native
 from dna_targets.where import EMULATOR, SIM, Where
+from dna_workloads.kernel import read_kernel
 
 SOURCE = click.Path(exists=True, path_type=Path)
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -34,6 +35,20 @@ with_workers = click.option(
     "--workers", type=click.IntRange(1, 256), help="How many of this machine's cores to use."
 )
 with_dask = click.option("--dask", metavar="ADDRESS", help="Spread the work over a Dask cluster.")
+
+
+def with_kernel(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives the command a Kernel, or None for Debian's."""
+
+    @click.option("--kernel", type=FILE, help="Your own guest kernel: a vmlinux or bzImage.")
+    @click.option("--privcmd", type=FILE, help="Its xen-privcmd.ko, unless that is built in.")
+    @functools.wraps(command)
+    def with_it(kernel: Path | None, privcmd: Path | None, **rest: Any) -> None:
+        if privcmd and not kernel:
+            raise click.UsageError("--privcmd goes with --kernel")
+        command(kernel=kernel and read_kernel(kernel, privcmd), **rest)
+
+    return with_it
 
 
 def on_target(default: str) -> Callable[[Callable[..., None]], Callable[..., None]]:

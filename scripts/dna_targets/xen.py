@@ -8,6 +8,7 @@ from subprocess import CompletedProcess
 from typing import Any, Protocol
 
 from dna_common.errors import DnaError
+from dna_workloads.kernel import Kernel
 
 POOL = "dna"
 GUEST = "dna-batch"
@@ -18,6 +19,7 @@ GUEST_OPTIONS = (
     "console=hvc0 quiet mitigations=off cryptomgr.notests init_on_alloc=0 norandmaps nowatchdog"
 )
 WAIT_TIMED_OUT = 3
+KILLED = 128 + 9
 # Each parameter's option, and its value in a batch. A host keeps whatever was set last.
 POLICY_OPTIONS = {
     "min_ways": ("-w", 3),
@@ -77,10 +79,19 @@ class Xen:
         self.xl("cpupool-create", f'name="{POOL}"', 'sched="rtds"', f'cpus="1-{cores}"')
 
     def start_guest(
-        self, name: str, vcpus: int, archive: bytes, memory_mib: int = GUEST_MIB
+        self,
+        name: str,
+        vcpus: int,
+        archive: bytes,
+        memory_mib: int = GUEST_MIB,
+        kernel: Kernel | None = None,
     ) -> None:
         """Boot one that serves the programs in `archive`. Of several vCPUs, 0 does housekeeping."""
-        options = GUEST_OPTIONS
+        options, image = GUEST_OPTIONS, f"{self.guest_files}/vmlinux"
+        if kernel:
+            image, archive = f"{self.folder}/{name}.kernel", archive + kernel.archive()
+            self.upload(image, kernel.image)
+            options += " xen_privcmd.unrestricted=1"
         if vcpus > 1:
             # A timer tick would count as progress, and a throttled job would take more of them.
             options += f" isolcpus=1-{vcpus - 1} nohz_full=1-{vcpus - 1} irqaffinity=0"
@@ -93,7 +104,7 @@ class Xen:
             "pool": POOL,
             "vcpus": vcpus,
             "memory": memory_mib,
-            "kernel": f"{self.guest_files}/vmlinux",
+            "kernel": image,
             "ramdisk": ramdisk,
             "cmdline": options,
         }
@@ -135,6 +146,8 @@ class Xen:
         if status := next((job["status"] for job in jobs if job["status"]), 0):
             self.run("sleep", 0.05)
             said = self.guest_console(guest).partition("dna-runner: '")[2][:600].strip()
+            if status == KILLED:
+                said += f"\nIt was killed, as when running jobs outgrow the guest's {GUEST_MIB} MiB"
             raise DnaError(f"a job failed in the guest with exit status {status}: '{said}")
 
     def platform(self) -> Record:

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The programs that come with tables. Their inputs are generated, the same every time."""
 
+import os
 import random
 import shlex
 from collections.abc import Callable, Iterable, Mapping
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from dna_common.errors import DnaError
-from dna_workloads import ramdisk
+from dna_workloads import parsec, ramdisk
 from dna_workloads.program import Program, check_name, find_executable, from_command
 
 
@@ -71,7 +72,12 @@ def from_catalogue(name: str, own_programs: Path) -> Program:
 def resolve(
     text: str, own_programs: Path, extra: Iterable[Path] = (), name: str | None = None
 ) -> Program:
-    """A name from the catalogue, or else a command line."""
+    """A name from the catalogue or from PARSEC, or else a command line."""
+    if text in parsec.BENCHMARKS:
+        if extra:
+            raise DnaError(f"{text} takes its files from PARSECDIR, and no others")
+        program = parsec.from_installation(text)
+        return replace(program, name=check_name(name or program.name))
     if text in CATALOGUE:
         return replace(from_catalogue(text, own_programs), name=check_name(name or text))
     try:
@@ -80,6 +86,10 @@ def resolve(
         raise DnaError(f"cannot read the command {text!r}: {error}") from error
     if not argv:
         raise DnaError("the command is empty")
+    if argv[0].partition("/")[0] in parsec.SUITES and not os.path.exists(argv[0]):
+        raise DnaError(
+            f"{text!r} is not one of these, which take no arguments: {', '.join(parsec.BENCHMARKS)}"
+        )
     if argv[0] in CATALOGUE and CATALOGUE[argv[0]].ours:
         argv[0] = str(own_programs / argv[0])
     try:
@@ -93,6 +103,8 @@ def resolve(
 def from_recipe(name: str, recipe: Mapping[str, Any], own_programs: Path) -> Program:
     match recipe:
         case {"catalogue": str(known)} if known in CATALOGUE:
+            return resolve(known, own_programs, name=name)
+        case {"parsec": str(known)} if known in parsec.BENCHMARKS:
             return resolve(known, own_programs, name=name)
         case {"command": [_, *_] as argv, "cwd": str(cwd), "files": list(files)}:
             return from_command(argv, Path(cwd), map(Path, files), name)

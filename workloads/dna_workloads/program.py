@@ -14,6 +14,8 @@ from dna_common.errors import DnaError
 from dna_workloads import ramdisk
 
 MAX_BYTES = 100 << 20
+# A booting guest holds its files twice, packed and unpacked.
+MAX_GUEST_BYTES = 200 << 20
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Program:
     files: ramdisk.Files
     recipe: dict[str, Any]
     """How to make this program again. Profiles and tables keep it."""
+    folders: tuple[str, ...] = ()
+    """Those that it needs even if they are empty."""
 
     def digest(self) -> str:
         """Phases are instruction counts, so they hold only for one binary and one input."""
@@ -102,8 +106,14 @@ def guest_archive(programs: Iterable[Program]) -> bytes:
     for program in programs:
         words = "".join(f"{word}\0" for word in (program.cwd, *program.argv))
         files |= {**program.files, f"/programs/{program.name}": os.fsencode(words)}
-        folders.append(program.cwd)
+        folders += [program.cwd, *program.folders]
         # Only the linker's cache knows of libraries outside its built-in folders.
         if any(".so" in p and not p.startswith(("/lib", "/usr/lib/x86")) for p in program.files):
             files["/etc/ld.so.cache"] = Path("/etc/ld.so.cache")
-    return ramdisk.archive(files, tuple(folders))
+    archive = ramdisk.archive(files, tuple(folders))
+    if len(archive) > MAX_GUEST_BYTES:
+        raise DnaError(
+            f"the programs' files come to {len(archive) >> 20} MiB, and one guest holds "
+            f"{MAX_GUEST_BYTES >> 20} MiB: use fewer programs together"
+        )
+    return archive

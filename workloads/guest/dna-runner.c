@@ -2,7 +2,8 @@
 /*
  * Turns an unmodified command into a periodic task: asks Xen for the next job,
  * sleeps until its release, runs the command as a fresh process, and reports
- * completion.  It needs root and the xen-privcmd module, and nothing else.
+ * completion.  It needs root and the xen-privcmd driver, and nothing newer
+ * than Linux 4.9.  On LITMUS^RT it is a real-time task too: see litmus.h.
  */
 
 #define _GNU_SOURCE
@@ -25,10 +26,11 @@
 #include <sys/wait.h>
 
 #include "dna.h"
+#include "litmus.h"
 
 #define HYPERVISOR_SCHED_OP 29
 #define IDLE_POLL_NS        20000000
-#define NS_PER_S            1000000000
+#define FAULT_RETRIES       3
 #define CANNOT_RUN          127
 
 struct hypercall {
@@ -45,22 +47,26 @@ static const char usage[] =
     "\n"
     "With --serve, do so on every vCPU, running the program named when the vCPU\n"
     "was bound. The file DIR/NAME holds its working directory and arguments, each\n"
-    "ending in NUL. Its output is dropped, and its errors are shown if it fails.\n";
+    "ending in NUL. Its output is dropped, and its errors are shown if it fails.\n"
+    "\n"
+    "On LITMUS^RT, bind the vCPU with the name NAME+PERIOD or NAME+PERIOD-DEADLINE,\n"
+    "in microseconds.\n";
 
 static int privcmd;
-static struct xen_dna_job *job;     /* in memory that Xen can always reach */
+static struct xen_dna_job *job;     /* locked, since Xen cannot page it in */
 
 static void attach(unsigned int vcpu)
 {
-    int buffers = open("/dev/xen/hypercall", O_RDWR | O_CLOEXEC);
     cpu_set_t set;
 
     privcmd = open("/dev/xen/privcmd", O_RDWR | O_CLOEXEC);
-    if ( privcmd < 0 || buffers < 0 )
-        err(1, "cannot open /dev/xen (run as root in a Xen guest, after "
+    if ( privcmd < 0 )
+        err(1, "cannot open /dev/xen/privcmd (run as root in a Xen guest, after "
             "modprobe xen-privcmd unrestricted=1)");
 
-    job = mmap(NULL, sizeof(*job), PROT_READ | PROT_WRITE, MAP_SHARED, buffers, 0);
+    /* Not from /dev/xen/hypercall, which came with Linux 4.18. */
+    job = mmap(NULL, sizeof(*job), PROT_READ | PROT_WRITE,
+               MAP_PRIVATE | MAP_ANONYMOUS | MAP_LOCKED, -1, 0);
     if ( job == MAP_FAILED )
         err(1, "cannot map a hypercall buffer");
 
@@ -70,6 +76,7 @@ static void attach(unsigned int vcpu)
         err(1, "cannot move to vCPU %u", vcpu);
 
     prctl(PR_SET_TIMERSLACK, 1);
+    litmus_attach(vcpu);
 }
 
 static void ask_xen(uint32_t op, int status)
@@ -77,11 +84,16 @@ static void ask_xen(uint32_t op, int status)
     struct hypercall call = {
         HYPERVISOR_SCHED_OP, { SCHEDOP_dna_job, (uintptr_t)job },
     };
+    int rc, retries = FAULT_RETRIES;
 
-    *job = (struct xen_dna_job){ .op = op, .status = status };
+    /* Linux may be moving even a locked page.  Writing to it brings it back. */
+    do {
+        *job = (struct xen_dna_job){ .op = op, .status = status };
+        rc = ioctl(privcmd, PRIVCMD_HYPERCALL, &call);
+    } while ( rc && errno == EFAULT && retries-- );
 
     /* ENOENT: the operator dropped the job while it ran. */
-    if ( ioctl(privcmd, PRIVCMD_HYPERCALL, &call) && errno != ENOENT )
+    if ( rc && errno != ENOENT )
         err(1, "%s", errno == ENOSYS ? "this Xen has no DNA" :
                      errno == EPERM ? "load xen-privcmd with unrestricted=1" :
                      "hypercall");
@@ -92,25 +104,27 @@ static bool begin_job(void)
 {
     for ( ; ; )
     {
-        struct timespec wake;
-        uint64_t wait;
-
         /*
          * Between jobs we may lose the core at any point, and for long.  An
          * absolute time from before the question can only wake us early.
          */
-        clock_gettime(CLOCK_MONOTONIC, &wake);
+        uint64_t asked = now(), wake;
+        bool slept;
+
         ask_xen(XEN_DNA_JOB_begin, 0);
+        slept = litmus.control >= 0 &&
+                litmus_follow(job, asked, IDLE_POLL_NS * 2);
         if ( job->state == XEN_DNA_STATE_run )
             return true;
+        if ( slept )
+            continue;
 
         /* Long waits are cut short too, in case the operator starts afresh. */
-        wait = job->state == XEN_DNA_STATE_wait && job->wait < IDLE_POLL_NS * 2
-               ? job->wait : IDLE_POLL_NS;
-        wait += wake.tv_nsec;
-        wake.tv_sec += wait / NS_PER_S;
-        wake.tv_nsec = wait % NS_PER_S;
-        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &wake, NULL);
+        wake = job->state == XEN_DNA_STATE_wait && job->wait < IDLE_POLL_NS * 2
+               ? asked + job->wait : asked + IDLE_POLL_NS;
+        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME,
+                        &(struct timespec){ wake / NS_PER_S, wake % NS_PER_S },
+                        NULL);
 
         if ( job->state == XEN_DNA_STATE_idle )
             return false;
@@ -131,7 +145,10 @@ static int run(char **argv, int null, int errors)
             dup2(null, STDOUT_FILENO);
             dup2(errors, STDERR_FILENO);
         }
-        execvp(argv[0], argv);
+        if ( litmus.joined && litmus_admit_child() )
+            warn("LITMUS^RT refuses the job");
+        else
+            execvp(argv[0], argv);
         _exit(CANNOT_RUN);
     }
 
@@ -171,7 +188,8 @@ static void serve_vcpu(int dir, unsigned int vcpu)
     attach(vcpu);
     /* Fail now if Xen cannot be asked.  Asking twice begins no extra job. */
     ask_xen(XEN_DNA_JOB_begin, 0);
-    dprintf(STDOUT_FILENO, "dna-runner: vCPU %u is ready\n", vcpu);
+    dprintf(STDOUT_FILENO, "dna-runner: vCPU %u is ready%s\n", vcpu,
+            litmus.control >= 0 ? ", on LITMUS^RT" : "");
 
     for ( ; ; )
     {
@@ -182,6 +200,8 @@ static void serve_vcpu(int dir, unsigned int vcpu)
             continue;
 
         memcpy(name, job->program, sizeof(name));
+        if ( litmus.joined )
+            *strrchr(name, '+') = '\0';
         status = run_named(dir, name, null, errors);
         if ( status )
         {

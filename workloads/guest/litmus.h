@@ -1,0 +1,216 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The runner as a periodic task of LITMUS^RT 2017.1, released whenever Xen
+ * releases its vCPU.  Xen is the authority: a task that is found out of step
+ * leaves real-time mode and joins again.  Times are CLOCK_MONOTONIC, which is
+ * also LITMUS^RT's clock, in nanoseconds.
+ */
+
+#ifndef DNA_LITMUS_H
+#define DNA_LITMUS_H
+
+#include <err.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "dna.h"
+#include "litmus-abi.h"
+
+#define NS_PER_US           1000
+#define NS_PER_S            1000000000
+#define LONGEST_US          1000000000000ULL
+#define LITMUS_TOLERANCE_NS 50000
+
+/*
+ * A synchronous release starts every waiting task in the guest, each at the
+ * given time plus its own phase, and postpones a time that has passed.  So all
+ * runners give this distant one, and a phase that wraps round to their own
+ * release.  Then it matters neither whose call starts them, nor when it comes.
+ */
+#define LITMUS_ORIGIN       (1ULL << 62)
+
+static struct {
+    int control;                    /* negative on any other kernel */
+    struct litmus_task task;
+    bool joined;
+    char name[XEN_DNA_NAME_SIZE];   /* as bound, when we joined */
+    uint64_t job, release;          /* the current one, by Xen's numbering */
+    bool ran;                       /* it has been started */
+} litmus = { .control = -1 };
+
+static uint64_t now(void)
+{
+    struct timespec time;
+
+    clock_gettime(CLOCK_MONOTONIC, &time);
+
+    return (uint64_t)time.tv_sec * NS_PER_S + time.tv_nsec;
+}
+
+/* Make the caller real-time.  That begins a job, as of now. */
+static int litmus_admit(struct litmus_task task)
+{
+    struct litmus_set_task args = { .pid = getpid(), .task = &task };
+
+    /* Not enforced: budgets are Xen's business. */
+    task.cost = task.deadline;
+
+    return ioctl(litmus.control, LITMUS_SET_TASK, &args) ?:
+           sched_setscheduler(0, LITMUS_POLICY, &(struct sched_param){ });
+}
+
+static void litmus_enter(void)
+{
+    if ( litmus_admit(litmus.task) )
+        err(1, "LITMUS^RT refuses the task (is the PSN-EDF plugin active?)");
+    litmus.joined = true;
+}
+
+static void litmus_leave(void)
+{
+    if ( litmus.joined &&
+         sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){ }) )
+        err(1, "cannot leave LITMUS^RT's real-time mode");
+    litmus.joined = false;
+}
+
+/* The caller must already be confined to the vCPU. */
+static void litmus_attach(unsigned int vcpu)
+{
+    litmus.control = open(LITMUS_CONTROL, O_RDWR | O_CLOEXEC);
+    if ( litmus.control < 0 )
+    {
+        if ( errno != ENOENT )
+            err(1, LITMUS_CONTROL);
+        return;
+    }
+
+    litmus.task = (struct litmus_task){
+        .period = NS_PER_S,
+        .deadline = NS_PER_S,
+        .cpu = vcpu,
+        .priority = LITMUS_LOWEST,
+        .class = LITMUS_SOFT,
+        .budget_policy = LITMUS_UNENFORCED,
+        .release_policy = LITMUS_PERIODIC,
+    };
+
+    /* Fail now, and not at the first release. */
+    litmus_enter();
+    litmus_leave();
+}
+
+/* The name ends in +PERIOD or +PERIOD-DEADLINE, in microseconds. */
+static void litmus_read_timing(const char *name)
+{
+    char *at = strrchr(name, '+');
+    uint64_t period = at ? strtoull(at + 1, &at, 10) : 0;
+    uint64_t deadline = at && *at == '-' ? strtoull(at + 1, &at, 10) : period;
+
+    if ( !deadline || deadline > period || period > LONGEST_US || *at )
+        errx(1, "on LITMUS^RT, bind with --program NAME+PERIOD or "
+             "NAME+PERIOD-DEADLINE, in microseconds, and not '%s'", name);
+
+    litmus.task.period = period * NS_PER_US;
+    litmus.task.deadline = deadline * NS_PER_US;
+}
+
+/* Become real-time, and sleep until a first job's release. */
+static void litmus_join(const struct xen_dna_job *job, uint64_t release)
+{
+    pid_t helper;
+
+    litmus_read_timing(job->program);
+    litmus.task.phase = release - LITMUS_ORIGIN;
+
+    /* A task cannot release itself, and others cannot tell when it waits. */
+    helper = fork();
+    if ( helper < 0 )
+        err(1, "fork");
+    if ( !helper )
+    {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        while ( ioctl(litmus.control, LITMUS_RELEASE,
+                      &(uint64_t){ LITMUS_ORIGIN }) >= 0 )
+            usleep(1000);
+        err(1, "LITMUS^RT refuses the release");
+    }
+
+    litmus_enter();
+    if ( ioctl(litmus.control, LITMUS_AWAIT_RELEASE, 0) )
+        err(1, "cannot wait for LITMUS^RT's release");
+    kill(helper, SIGKILL);
+    waitpid(helper, NULL, 0);
+
+    memcpy(litmus.name, job->program, sizeof(litmus.name));
+    litmus.job = job->job;
+    litmus.release = release;
+}
+
+/*
+ * Bring LITMUS^RT to the job that Xen described, at some moment since @asked.
+ * True if that may have slept.  It joins only for a release less than
+ * @horizon away, as nothing cuts that sleep short.
+ */
+static bool litmus_follow(const struct xen_dna_job *job, uint64_t asked,
+                          uint64_t horizon)
+{
+    bool waiting = job->state == XEN_DNA_STATE_wait, slept = true;
+    uint64_t wait = waiting ? job->wait : 0;
+    /* Of a job that is already released, Xen does not say since when. */
+    uint64_t earliest = waiting ? asked + wait : 0, latest = now() + wait;
+    uint64_t expected = litmus.release + litmus.ran * litmus.task.period;
+
+    if ( job->state == XEN_DNA_STATE_idle ||
+         job->job != litmus.job + litmus.ran ||
+         strcmp(job->program, litmus.name) ||
+         expected + LITMUS_TOLERANCE_NS < earliest ||
+         expected > latest + LITMUS_TOLERANCE_NS )
+        litmus_leave();
+
+    if ( !litmus.joined )
+    {
+        if ( job->state == XEN_DNA_STATE_idle || wait >= horizon )
+            return false;
+        litmus_join(job, asked + wait);
+    }
+    else if ( litmus.ran )
+    {
+        if ( ioctl(litmus.control, LITMUS_COMPLETE_JOB, 0) )
+            err(1, "cannot complete LITMUS^RT's job");
+        litmus.job++;
+        litmus.release = expected;
+    }
+    else
+        slept = false;
+
+    litmus.ran = !waiting;
+
+    return slept;
+}
+
+/* A child is not real-time by birth.  Give it the current job's deadline. */
+static int litmus_admit_child(void)
+{
+    struct litmus_task task = litmus.task;
+    int64_t left = litmus.release + task.deadline - now();
+
+    if ( left < (int64_t)task.deadline )
+        task.deadline = left > 0 ? left : 1;
+    task.phase = 0;
+
+    return litmus_admit(task);
+}
+
+#endif /* DNA_LITMUS_H */
