@@ -1,0 +1,102 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A user's own guest kernel, as far as it goes without booting."""
+
+import json
+import re
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+
+from dna_common.errors import DnaError
+from dna_profiler import sweep
+from dna_scripts import batch
+from dna_targets import litmus
+from dna_targets.xen import GUEST, Xen
+from helpers import SHIPPED, dna_refuses
+
+BZIMAGE = bytes(0x202) + b"HdrS"
+MODULE = b"\x7fELF a module"
+
+
+class Dom0:
+    """Keeps the commands that it is given. Its guest says that it is LITMUS^RT."""
+
+    def __init__(self):
+        self.commands, self.files = [], {}
+
+    def run(self, argv, stdin=b""):
+        self.commands.append(" ".join(argv))
+        self.files[argv[-1]] = stdin or self.files.get(argv[-1])
+        facts = {"cpu_model": "", "ways": 20, "way_kib": 2048, "bandwidth": 20, "unit_mbps": 70}
+        said = f"dna-runner: vCPU 0 {litmus.READY}\n" * 2 if argv[0] == "cat" else json.dumps(facts)
+        return subprocess.CompletedProcess(argv, 0, "[]" if "dna-jobs" in argv else said, "")
+
+
+@pytest.fixture(autouse=True)
+def dom0(tmp_path, monkeypatch):
+    """Commands set their guest up there, and stop before they measure."""
+    dom0 = Dom0()
+
+    def spread(work, where, build):
+        work.job.prepare(Xen(dom0))
+        work.begin({"build": "a build", "platform": {}})
+        raise DnaError("set up")
+
+    monkeypatch.chdir(tmp_path)
+    build = SimpleNamespace(programs=tmp_path, digest=lambda: "a build")
+    monkeypatch.setattr("dna_emulator.build.find_build", lambda: build)
+    for module in (sweep, batch):
+        monkeypatch.setattr(module, "spread", spread)
+    files = {"one": BZIMAGE + b"1", "two": BZIMAGE + b"2", "privcmd.ko": MODULE, "text": b"text"}
+    for name, data in files.items():
+        (tmp_path / name).write_bytes(data)
+    (tmp_path / "e.toml").write_text(f"""
+        tables = ["{SHIPPED}/sort.dna"]
+        policies = ["dna"]
+        duration_s = 1
+        tasks = [{{ table = "sort", period_ms = 500 }}]
+        programs = {{ sort = "true" }}
+    """)
+    return dom0
+
+
+@pytest.mark.parametrize("command", ["profile true", "run e.toml --target emulator"])
+def test_the_guest_boots_it_and_work_resumes_with_no_other(dom0, command):
+    own = "--kernel one --privcmd privcmd.ko"
+    for _ in range(2):
+        assert "set up" in dna_refuses(*f"{command} {own} -o out".split())
+    config = dom0.files[f"/tmp/{GUEST}.cfg"].decode()
+    assert dom0.files[re.search('kernel="(.*)"', config)[1]] == BZIMAGE + b"1"
+    assert MODULE in dom0.files[re.search('ramdisk="(.*)"', config)[1]]
+    assert "xen_privcmd.unrestricted=1" in config
+
+    for other in ("", "--kernel one", "--kernel two --privcmd privcmd.ko"):
+        assert "differ in kernel" in dna_refuses(*f"{command} {other} -o out".split())
+    assert "set up" in dna_refuses(*f"{command} -o debian".split())
+    assert "differ in kernel" in dna_refuses(*f"{command} {own} -o debian".split())
+
+
+@pytest.mark.parametrize(
+    ("command", "reason"),
+    [
+        ("profile true --kernel text", "not a Linux kernel"),
+        ("profile true --kernel privcmd.ko", "CONFIG_XEN=y"),
+        ("profile true --kernel one --privcmd text", "not a kernel module"),
+        ("profile true --privcmd privcmd.ko", "goes with --kernel"),
+        ("run e.toml --kernel one", "the simulator has no guest"),
+        (f"profile true --kernel one --name {'x' * 21}", "--name of at most 20 characters"),
+    ],
+)
+def test_bad_requests(command, reason):
+    assert reason in dna_refuses(*command.split(), "-o", "out")
+
+
+def test_a_profile_tells_litmus_its_period(dom0):
+    dna_refuses("profile", "true", "--kernel", "one", "-o", "out")
+    assert any("--program true+1000000000 --period 1000000000 " in line for line in dom0.commands)
+
+
+def test_a_killed_job_points_to_the_guests_memory(dom0):
+    with pytest.raises(DnaError, match="outgrow the guest's 512 MiB"):
+        Xen(dom0).check_jobs([{"status": 137}], GUEST)
