@@ -18,13 +18,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "clock.h"
 #include "dna.h"
 #include "litmus.h"
 
@@ -108,7 +108,7 @@ static bool begin_job(void)
          * Between jobs we may lose the core at any point, and for long.  An
          * absolute time from before the question can only wake us early.
          */
-        uint64_t asked = now(), wake;
+        uint64_t asked = now(), wait;
         bool slept;
 
         ask_xen(XEN_DNA_JOB_begin, 0);
@@ -120,11 +120,9 @@ static bool begin_job(void)
             continue;
 
         /* Long waits are cut short too, in case the operator starts afresh. */
-        wake = job->state == XEN_DNA_STATE_wait && job->wait < IDLE_POLL_NS * 2
-               ? asked + job->wait : asked + IDLE_POLL_NS;
-        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME,
-                        &(struct timespec){ wake / NS_PER_S, wake % NS_PER_S },
-                        NULL);
+        wait = job->state == XEN_DNA_STATE_wait && job->wait < IDLE_POLL_NS * 2
+               ? job->wait : IDLE_POLL_NS;
+        sleep_until(asked + wait);
 
         if ( job->state == XEN_DNA_STATE_idle )
             return false;

@@ -13,7 +13,7 @@
 #define LITMUS_SET_TASK         2007    /* struct litmus_set_task * */
 #define LITMUS_COMPLETE_JOB     2010
 #define LITMUS_AWAIT_RELEASE    2016
-#define LITMUS_RELEASE          2017    /* uint64_t *, the time */
+#define LITMUS_RELEASE          2017    /* uint64_t *, the delay */
 
 #define LITMUS_LOWEST           511     /* priority */
 #define LITMUS_SOFT             1       /* class */
@@ -29,6 +29,12 @@ struct litmus_set_task {
     int32_t pid;
     struct litmus_task *task;
     uint64_t pad;                       /* the kernel copies a larger union */
+};
+
+/* What mmap() of the device gives: the caller's own page. */
+struct litmus_page {
+    uint64_t other[5];
+    uint64_t release;                   /* of the current job */
 };
 
 #endif /* DNA_LITMUS_ABI_H */

@@ -18,45 +18,37 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "clock.h"
 #include "dna.h"
 #include "litmus-abi.h"
 
-#define NS_PER_US           1000
-#define NS_PER_S            1000000000
 #define LONGEST_US          1000000000000ULL
 #define LITMUS_TOLERANCE_NS 50000
 
 /*
- * A synchronous release starts every waiting task in the guest, each at the
- * given time plus its own phase, and postpones a time that has passed.  So all
- * runners give this distant one, and a phase that wraps round to their own
+ * A synchronous release starts every waiting task in the guest, each at a
+ * common time plus its own phase, and that time cannot be in the past.  So all
+ * runners ask for this distant one, with a phase that wraps round to their own
  * release.  Then it matters neither whose call starts them, nor when it comes.
  */
 #define LITMUS_ORIGIN       (1ULL << 62)
 
 static struct {
     int control;                    /* negative on any other kernel */
+    const volatile struct litmus_page *page;
+    bool takes_time;                /* for a release, and not a delay */
     struct litmus_task task;
     bool joined;
     char name[XEN_DNA_NAME_SIZE];   /* as bound, when we joined */
-    uint64_t job, release;          /* the current one, by Xen's numbering */
+    uint64_t job;                   /* the current one, by Xen's numbering */
     bool ran;                       /* it has been started */
 } litmus = { .control = -1 };
-
-static uint64_t now(void)
-{
-    struct timespec time;
-
-    clock_gettime(CLOCK_MONOTONIC, &time);
-
-    return (uint64_t)time.tv_sec * NS_PER_S + time.tv_nsec;
-}
 
 /* Make the caller real-time.  That begins a job, as of now. */
 static int litmus_admit(struct litmus_task task)
@@ -96,6 +88,11 @@ static void litmus_attach(unsigned int vcpu)
         return;
     }
 
+    litmus.page = mmap(NULL, getpagesize(), PROT_READ | PROT_WRITE, MAP_PRIVATE,
+                       litmus.control, 0);
+    if ( litmus.page == MAP_FAILED )
+        err(1, "cannot map " LITMUS_CONTROL);
+
     litmus.task = (struct litmus_task){
         .period = NS_PER_S,
         .deadline = NS_PER_S,
@@ -126,6 +123,24 @@ static void litmus_read_timing(const char *name)
     litmus.task.deadline = deadline * NS_PER_US;
 }
 
+/* A task cannot release itself, so a helper keeps trying until it is killed. */
+static void litmus_keep_releasing(void)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+
+    for ( ; ; )
+    {
+        /* A delay counts from the last whole millisecond, so call just after. */
+        uint64_t whole = (now() / NS_PER_MS + 1) * NS_PER_MS;
+        uint64_t when = LITMUS_ORIGIN - (litmus.takes_time ? 0 : whole);
+
+        sleep_until(whole);
+        if ( now() - whole < NS_PER_MS / 2 &&
+             ioctl(litmus.control, LITMUS_RELEASE, &when) < 0 )
+            err(1, "LITMUS^RT refuses the release");
+    }
+}
+
 /* Become real-time, and sleep until a first job's release. */
 static void litmus_join(const struct xen_dna_job *job, uint64_t release)
 {
@@ -134,18 +149,11 @@ static void litmus_join(const struct xen_dna_job *job, uint64_t release)
     litmus_read_timing(job->program);
     litmus.task.phase = release - LITMUS_ORIGIN;
 
-    /* A task cannot release itself, and others cannot tell when it waits. */
     helper = fork();
     if ( helper < 0 )
         err(1, "fork");
     if ( !helper )
-    {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        while ( ioctl(litmus.control, LITMUS_RELEASE,
-                      &(uint64_t){ LITMUS_ORIGIN }) >= 0 )
-            usleep(1000);
-        err(1, "LITMUS^RT refuses the release");
-    }
+        litmus_keep_releasing();
 
     litmus_enter();
     if ( ioctl(litmus.control, LITMUS_AWAIT_RELEASE, 0) )
@@ -155,7 +163,14 @@ static void litmus_join(const struct xen_dna_job *job, uint64_t release)
 
     memcpy(litmus.name, job->program, sizeof(litmus.name));
     litmus.job = job->job;
-    litmus.release = release;
+
+    /* Kernels after 2017.1 read the delay as a time, and so release early. */
+    if ( litmus.page->release < release && !litmus.takes_time )
+    {
+        litmus.takes_time = true;
+        litmus_leave();
+        litmus_join(job, release);
+    }
 }
 
 /*
@@ -170,7 +185,7 @@ static bool litmus_follow(const struct xen_dna_job *job, uint64_t asked,
     uint64_t wait = waiting ? job->wait : 0;
     /* Of a job that is already released, Xen does not say since when. */
     uint64_t earliest = waiting ? asked + wait : 0, latest = now() + wait;
-    uint64_t expected = litmus.release + litmus.ran * litmus.task.period;
+    uint64_t expected = litmus.page->release + litmus.ran * litmus.task.period;
 
     if ( job->state == XEN_DNA_STATE_idle ||
          job->job != litmus.job + litmus.ran ||
@@ -190,7 +205,6 @@ static bool litmus_follow(const struct xen_dna_job *job, uint64_t asked,
         if ( ioctl(litmus.control, LITMUS_COMPLETE_JOB, 0) )
             err(1, "cannot complete LITMUS^RT's job");
         litmus.job++;
-        litmus.release = expected;
     }
     else
         slept = false;
@@ -204,7 +218,7 @@ static bool litmus_follow(const struct xen_dna_job *job, uint64_t asked,
 static int litmus_admit_child(void)
 {
     struct litmus_task task = litmus.task;
-    int64_t left = litmus.release + task.deadline - now();
+    int64_t left = litmus.page->release + task.deadline - now();
 
     if ( left < (int64_t)task.deadline )
         task.deadline = left > 0 ? left : 1;

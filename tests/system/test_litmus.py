@@ -1,0 +1,129 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The real runner and hypervisor, with a stand-in for LITMUS^RT's control device."""
+
+import re
+import subprocess
+from collections import namedtuple
+from pathlib import Path
+
+import pytest
+
+from dna_scripts.on_xen import LitmusDriver
+from dna_scripts.tasksets import Task
+from dna_targets import litmus
+from dna_targets.xen import GUEST
+from dna_workloads import catalogue, ramdisk
+from dna_workloads.program import guest_archive
+from helpers import make_table
+from system.rig import COMMANDS, MS
+
+Event = namedtuple("Event", "kind pid vcpu period release deadline")
+START = b"""
+mkdir /dev/litmus && truncate -s 4096 /dev/litmus/ctrl && rm /dev/xen/hypercall &&
+litmus-stand-in dna-runner --serve /programs
+"""
+
+
+@pytest.fixture(scope="module")
+def xen(build, booted, tmp_path_factory):
+    """The shared machine with a second guest, reset only after the last test here."""
+    stand_in = tmp_path_factory.mktemp("litmus") / "litmus-stand-in"
+    source = Path(__file__).with_name("litmus_stand_in.c")
+    subprocess.run(["cc", "-O2", "-Wall", "-Werror", "-static", "-o", stand_in, source], check=True)
+    programs = [catalogue.resolve(COMMANDS[n], build.programs, name=n) for n in ("short", "long")]
+    files = ramdisk.archive({"/etc/start": START, "/bin/litmus-stand-in": stand_in})
+    booted.host.freeze(False)
+    booted.start_guest(GUEST, 5, guest_archive(programs) + files, 192)
+    # The stand-in answers from vCPU 0, which must not wait for a task's core.
+    booted.xl("vcpu-pin", GUEST, 0, 4)
+    booted.load(*(make_table(lambda w, b: [(1e9, 1e9)], name) for name in ("short", "long")))
+    booted.set_policy("none")
+    yield booted
+    booted.xl("destroy", GUEST)
+    booted.reset()
+    booted.host.freeze()
+
+
+def bind_alone(xen, name, vcpu):
+    xen.do(f"dna-unbind {GUEST} all")
+    xen.do(f"dna-bind -P {name} -p 50ms -c 1 {GUEST} {vcpu}")
+
+
+def events(xen):
+    xen.run("sleep", 0.05)
+    found = re.findall(r"^litmus: (\w+) ([\d ]+)\r*\n", xen.guest_console(GUEST), re.MULTILINE)
+    return [Event(kind, *map(int, numbers.split())) for kind, numbers in found]
+
+
+def test_releases_and_deadlines_keep_step_with_xens(xen):
+    # Two share a core, and the third starts late and falls behind.
+    tasks = [
+        Task("short", 0.2, 50_000, core=0, deadline_us=30_000),
+        Task("short", 0.2, 70_000, core=0),
+        Task("long", 1.5, 40_000, core=1, start_us=7_000, stop_us=120_000),
+    ]
+    assert litmus.is_litmus(xen, GUEST)
+    driver = LitmusDriver(xen)
+    driver.bind(tasks)
+    before = len(events(xen))
+    jobs = driver.run("none", 0.2, decisions=False).jobs
+    seen = events(xen)[before:]
+    # The guest's clock has another origin than the run's.
+    origin = next(e.release for e in seen if (e.kind, e.vcpu) == ("release", 1))
+
+    for number, task in enumerate(tasks):
+        own = [e for e in seen if e.vcpu == number + 1]
+        runner = [e for e in own if e.pid == own[0].pid]
+        children = [e for e in own if e.pid != own[0].pid]
+        release, deadline, start = (
+            jobs[key][jobs["task"] == number] + origin
+            for key in ("release_ns", "deadline_ns", "start_ns")
+        )
+        kinds = ["admit", "release", *["next"] * (len(release) - 1), "leave"]
+        assert [e.kind for e in runner] == kinds and len(release) >= 3
+        assert {e.period for e in own} == {task.period_us * 1000}
+        assert [e.release for e in runner[1:-1]] == pytest.approx(release, abs=50_000)
+        assert [e.deadline for e in runner[1:-1]] == pytest.approx(deadline, abs=50_000)
+        # Each job's own process is real-time too, with the job's deadline unless that has passed.
+        assert [e.kind for e in children] == ["admit"] * len(release)
+        assert [e.release for e in children] == pytest.approx(start, abs=2 * MS)
+        due = list(map(max, deadline, start))
+        assert [e.deadline for e in children] == pytest.approx(due, abs=2 * MS)
+
+    # The origin is right too: a job with its core to itself begins at its release.
+    assert (jobs["start_ns"] - jobs["release_ns"])[jobs["task"] == 0].max() < MS
+    assert (jobs["start_ns"] - jobs["release_ns"])[jobs["task"] == 2].max() > 30 * MS
+    assert "too new" not in xen.guest_console(GUEST)
+
+
+def test_a_task_that_missed_its_first_release_gets_back_in_step(xen):
+    bind_alone(xen, "short+50000", 1)
+    before = len(events(xen))
+    xen.xl("pause", GUEST)
+    xen.run("sh", "-c", f"xl dna-release -n 4 -D 1ms; sleep 0.005; xl unpause {GUEST}")
+    xen.do("dna-wait -t 8s")
+    jobs, seen = xen.query("jobs"), events(xen)[before:]
+
+    late = [job["start_ns"] - job["release_ns"] for job in jobs]
+    assert late[0] > 3 * MS and max(late[2:]) < MS
+    assert [e.kind for e in seen].count("release") >= 2
+
+
+def test_a_later_kernel_whose_release_takes_a_time(xen):
+    """The stand-in plays one for vCPU 4."""
+    bind_alone(xen, "short+50000", 4)
+    before = len(events(xen))
+    xen.release("-n 3")
+    seen = events(xen)[before:]
+    releases = [e.release for e in seen if e.kind in ("release", "next")]
+    begun = [e.release for e in seen if e.kind == "admit" and e.pid != seen[0].pid]
+    assert len(releases) == 4 and begun[0] - releases[0] > 500 * MS
+    assert begun == pytest.approx(releases[1:], abs=5 * MS)
+
+
+def test_a_name_without_its_timing_is_refused(xen):
+    """Last, since it ends the runner."""
+    bind_alone(xen, "short", 1)
+    xen.do("dna-release -n 1")
+    xen.refused("dna-wait -t 200ms", status=3)
+    assert "bind with --program NAME+PERIOD" in xen.guest_console(GUEST)
