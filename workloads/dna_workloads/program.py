@@ -14,8 +14,8 @@ from dna_common.errors import DnaError
 from dna_workloads import ramdisk
 
 MAX_BYTES = 100 << 20
-# A booting guest holds its files twice, packed and unpacked.
-MAX_GUEST_BYTES = 200 << 20
+# The emulator's dom0 has room for little more, and a guest holds it both packed and unpacked.
+MAX_GUEST_BYTES = 110 << 20
 
 
 @dataclass(frozen=True)
