@@ -15,6 +15,7 @@ from dna_targets.xen import GUEST
 from dna_workloads import catalogue, ramdisk
 from dna_workloads.program import guest_archive
 from helpers import make_table
+from system import rig
 from system.rig import COMMANDS, MS
 
 Event = namedtuple("Event", "kind pid vcpu period release deadline")
@@ -33,6 +34,8 @@ def xen(build, booted, tmp_path_factory):
     programs = [catalogue.resolve(COMMANDS[n], build.programs, name=n) for n in ("short", "long")]
     files = ramdisk.archive({"/etc/start": START, "/bin/litmus-stand-in": stand_in})
     booted.host.freeze(False)
+    # Its idle runners would take much of the emulator's time.
+    booted.xl("pause", rig.GUEST)
     booted.start_guest(GUEST, 5, guest_archive(programs) + files, 192)
     # The stand-in answers from vCPU 0, which must not wait for a task's core.
     booted.xl("vcpu-pin", GUEST, 0, 4)
@@ -40,6 +43,7 @@ def xen(build, booted, tmp_path_factory):
     booted.set_policy("none")
     yield booted
     booted.xl("destroy", GUEST)
+    booted.xl("unpause", rig.GUEST)
     booted.reset()
     booted.host.freeze()
 
