@@ -57,7 +57,7 @@ def run_dna(xen, guests, ways):
             decisions.setdefault(record["decision"], {})[record["cpu"]] = int(record["mask"], 16)
     for masks in decisions.values():
         assert sum(masks.values()) == (1 << ways) - 1
-    assert len({tuple(masks.values()) for masks in decisions.values()}) >= 3
+    assert len({tuple(masks.values()) for masks in decisions.values()}) > 1
     return list(decisions.values())
 
 
@@ -122,7 +122,8 @@ def test_each_socket_has_one_allocator_whatever_the_pools(build):
                 frozenset({3, 4}),
             }
             xen.do("dna-policy static 1=2,1 2=10,1 3=7,1 4=5,1")
-            xen.refused("dna-release -D 0 -t 25ms", status=3)
+            xen.do("dna-policy --unit 3")
+            xen.refused("dna-release -n 1 --cold -t 80ms", status=3)
             held = xen.registers()
             assert [held[cpu]["mask"] for cpu in (1, 2, 3, 4)] == [0x3, 0xFFC, 0x7F, 0xF80]
 

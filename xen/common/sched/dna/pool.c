@@ -199,7 +199,7 @@ static void let_go(void)
 
 /*
  * Powering off and suspending take all CPUs down, and must not be refused.
- * Otherwise cpupools would refuse too, but leave the CPU locked for good.
+ * Otherwise our CPUs stay up, and their siblings down.
  * The error is not -EBUSY, which xen-hptool retries without end.
  */
 static int cf_check cpu_callback(struct notifier_block *nfb,
