@@ -17,7 +17,7 @@ class Hardware:
     cpus: int = 5
     """Cores in each socket."""
     memory_mib: int = 1536
-    model: Mapping[str, object] = field(default_factory=dict)
+    model: Mapping[str, int | str] = field(default_factory=dict)
     """Properties of the xeon-model device, such as {"ways": 11}."""
     cpu: str = intel(79)
     sockets: int = 1

@@ -168,4 +168,6 @@ def read_measurements(source: Path | str, partial: bool = False) -> Measurements
     profile = read_profile(source, partial)
     about = profile.about
     notes = {key: about.get(key) for key in ("target", "program", "digest", "interval_us")}
+    if about.get("kernel"):
+        notes["kernel"] = about["kernel"]
     return Measurements(str(about["name"]), profile.runs, notes, about["platform"])

@@ -67,7 +67,7 @@ def measure(xen: Xen, run: Run, interval_us: int) -> Windows:
     def drain() -> None:
         samples.extend(xen.query("samples", "--first", len(samples)))
 
-    xen.set_policy("static", f"1={run.ways},{run.bandwidth}")
+    xen.set_policy("static", f"{xen.cpus[0]}={run.ways},{run.bandwidth}")
     options = ["--jobs=1", "--cold", f"--sample={interval_us}", "--delay=25ms"]
     xen.run_jobs(options, DRAIN_EVERY_MS, drain)
     drain()
@@ -92,11 +92,13 @@ class _SweepJob:
                 f"the target has {platform['ways']} ways and {platform['bandwidth']} bandwidth "
                 "partitions, and the sweep asks for more: set --ways and --bandwidth"
             )
+        if min(sweep.ways) < (least := xen.query("info")["least_ways"]):
+            raise DnaError(f"the target takes no mask of fewer than {least} ways: set --ways")
         # As in the paper, the guest's own services have a core to themselves.
         xen.start_guest(GUEST, 2, self.archive, kernel=sweep.kernel)
-        xen.xl("vcpu-pin", GUEST, 0, 2)
+        xen.xl("vcpu-pin", GUEST, 0, xen.cpus[1])
         bound = litmus.timed_name(name, PERIOD_US) if litmus.is_litmus(xen, GUEST) else name
-        xen.xl("dna-bind", "--program", bound, "--period", PERIOD_US, "--cpu=1", GUEST, 1)
+        xen.xl("dna-bind", "--program", bound, "-p", PERIOD_US, "-c", xen.cpus[0], GUEST, 1)
 
         def too_long() -> None:
             raise DnaError(

@@ -36,9 +36,9 @@ class Commands(click.Group):
             raise click.ClickException(f"{about}{error.strerror}") from error
 
 
-def parse_range(_ctx: click.Context, _option: click.Parameter, text: str) -> list[int]:
+def parse_range(_ctx: click.Context, _option: click.Parameter, text: str | None) -> list[int]:
     values: set[int] = set()
-    for part in text.split(","):
+    for part in [] if text is None else text.split(","):
         found = re.fullmatch(r"\s*(\d{1,2})(?:-(\d{1,2}))?\s*", part)
         low, high = (int(found[1]), int(found[2] or found[1])) if found else (0, 0)
         if not 1 <= low <= high <= native.MAX_WAYS:
@@ -79,7 +79,7 @@ def doctor(target: str | None) -> None:
 @main.command()
 @click.argument("program")
 @on_target(EMULATOR)
-@click.option("--ways", default="1-20", callback=parse_range, help="Such as 1-20 or 3,5,10-12.")
+@click.option("--ways", callback=parse_range, help="Such as 3,5,10-12. The default is all it has.")
 @click.option("--bandwidth", default="1-20", callback=parse_range, help="Partitions, likewise.")
 @click.option(
     "--adaptive", is_flag=True, help="Measure at most a quarter of those, where run time bends."
@@ -134,6 +134,7 @@ def profile(
         raise click.UsageError("--interval and --timeout must be numbers")
     build = find_build()
     chosen = resolve(program, build.programs, files, name)
+    ways = ways or list(where.possible_ways())
     interval_us = round(interval * 1000)
     sweep = Sweep(chosen, ways, bandwidth, runs, interval_us, timeout, adaptive, unit, kernel)
     run_sweep(sweep, output, build, where)

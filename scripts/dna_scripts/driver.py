@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dna_common.errors import DnaError
 from dna_scripts.results import Outcome, outcome_from_records
 from dna_scripts.tasksets import Task
+from dna_targets import litmus
 from dna_targets.xen import GUEST, Record, Xen
 
 DRAIN_EVERY_MS = 500
@@ -16,14 +17,16 @@ INSTANTS = {"release_ns", "deadline_ns", "start_ns", "finish_ns", "time_ns", "se
 class Driver:
     """Task n is vCPU n + 1 of the guest."""
 
-    def __init__(self, xen: Xen) -> None:
-        self.xen = xen
+    def __init__(self, xen: Xen, on_litmus: bool = False) -> None:
+        self.xen, self._on_litmus = xen, on_litmus
         self._tasks: Sequence[Task] = ()
 
     def _bind(self, vcpu: int, task: Task) -> None:
         options = ["-t", task.program, "-p", task.period_us, "-c", self.xen.cpus[task.core]]
         for option, us in (("-d", task.deadline_us), ("-o", task.start_us), ("-u", task.stop_us)):
             options += [option, us] if us else []
+        if self._on_litmus:
+            options += "-P", litmus.timed_name(task.program, task.period_us, task.deadline_us)
         self.xen.xl("dna-bind", *options, GUEST, vcpu)
 
     def bind(self, tasks: Sequence[Task]) -> None:

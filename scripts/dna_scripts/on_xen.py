@@ -48,17 +48,6 @@ def program_of(table: Table, experiment: Experiment, home: Path, build: Build) -
     return program
 
 
-class LitmusDriver(Driver):
-    """Binds each task under a name that tells the runner its timing."""
-
-    def _bind(self, vcpu: int, task: Task) -> None:
-        name = litmus.timed_name(task.program, task.period_us, task.deadline_us)
-        options = ["-t", task.program, "-P", name, "-p", task.period_us, "-c", task.core + 1]
-        for option, us in (("-d", task.deadline_us), ("-o", task.start_us), ("-u", task.stop_us)):
-            options += [option, us] if us else []
-        self.xen.xl("dna-bind", *options, GUEST, vcpu)
-
-
 class Order(NamedTuple):
     run: Run
     tasks: list[Task]
@@ -97,7 +86,7 @@ class ExperimentJob:
         for data in self.plan.files.values():
             xen.load_table(data, *(["--force"] if self.plan.experiment.force else []))
         xen.start_guest(GUEST, self.most_tasks + 1, self.programs, kernel=self.kernel)
-        self._drivers[xen] = (LitmusDriver if litmus.is_litmus(xen, GUEST) else Driver)(xen)
+        self._drivers[xen] = Driver(xen, litmus.is_litmus(xen, GUEST))
 
     def do(self, xen: Xen, item: Order) -> Outcome:
         driver = self._drivers[xen]

@@ -18,6 +18,8 @@ from dna_scripts.experiment import Experiment, suggestion
 from dna_scripts.tasksets import Task, draw_taskset, given_taskset
 from dna_targets.xen import DEFAULT_UNIT_MBPS
 
+WAYS_FOR_MINIMUM_OF_3 = 15
+
 # Xen holds no pointer into the file, and neither does this.
 loaded = functools.lru_cache(64)(native.LoadedTable)
 
@@ -46,6 +48,14 @@ def read_tables(experiment: Experiment, home: Path) -> dict[str, Table]:
         origins = ", ".join(f"{name} on {t.platform.cpu}" for name, t in tables.items())
         raise DnaError(f"the tables are from unlike platforms ({origins}). force = true allows it")
     return tables
+
+
+def _with_defaults(experiment: Experiment, tables: dict[str, Table]) -> Experiment:
+    """On a small cache the paper's minimum leaves too little to move. Xen's default is the same."""
+    ways = experiment.ways or max(table.grid[0] for table in tables.values())
+    if "min_ways" in experiment.model_fields_set or ways >= WAYS_FOR_MINIMUM_OF_3:
+        return experiment
+    return experiment.model_copy(update={"min_ways": 2})
 
 
 def _limits(experiment: Experiment, tables: dict[str, Table]) -> native.Limits:
@@ -78,6 +88,7 @@ class Plan:
 
     @classmethod
     def of(cls, experiment: Experiment, tables: dict[str, Table]) -> Self:
+        experiment = _with_defaults(experiment, tables)
         limits = _limits(experiment, tables)
         ways, bandwidth = range(1, limits.ways + 1), range(1, limits.bandwidth + 1)
         times = {

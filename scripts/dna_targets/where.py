@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Where work runs."""
 
+import contextlib
 from dataclasses import dataclass, replace
 
 from dna_common.errors import DnaError
-from dna_emulator.models import MODELS, Hardware
-from dna_targets.ssh import destination
+from dna_emulator.models import DEFAULT_WAYS, MODELS, Hardware
+from dna_targets.ssh import Ssh, destination
+from dna_targets.xen import Xen
 
 SIM, EMULATOR, SSH = "sim", "emulator", "ssh"
 
@@ -45,3 +47,14 @@ class Where:
     @property
     def kind(self) -> str:
         return self.targets[0].partition(":")[0]
+
+    def possible_ways(self) -> range:
+        """The lengths of mask that the first target takes."""
+        if self.kind == EMULATOR:
+            model = hardware_of(self.targets[0], 1).model
+            least, most = model.get("min-bits", 1), model.get("ways", DEFAULT_WAYS)
+        else:
+            with contextlib.closing(Ssh(self.targets[0])) as host:
+                info = Xen(host).query("info")
+            least, most = info["least_ways"], info["ways"]
+        return range(int(least), int(most) + 1)

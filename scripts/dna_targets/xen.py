@@ -135,7 +135,12 @@ class Xen:
         ramdisk, base = f"{self.folder}/{name}.cpio", f"{self.guest_files}/guest.cpio"
         self.run("sh", "-c", 'cat "$0" - >"$1"', base, ramdisk, stdin=archive)
         self.create_domain(
-            name=name, vcpus=vcpus, memory=memory_mib, kernel=image, ramdisk=ramdisk, cmdline=options
+            name=name,
+            vcpus=vcpus,
+            memory=memory_mib,
+            kernel=image,
+            ramdisk=ramdisk,
+            cmdline=options,
         )
         # A host need not log its guests' consoles. This reader ends with the guest.
         reader = 'setsid xl console "$0" </dev/null >"$1" 2>&1 &'

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from dna_phasegen.table import to_bytes
-from dna_targets.xen import GUEST_FILES, POOL, Xen
+from dna_targets.xen import GUEST_FILES, Xen
 from helpers import SHIPPED
 
 GUEST = "guest"

@@ -351,9 +351,9 @@ static int unplug_vcpu(void)
 static int save(void)
 {
     xc_domain_unpause(xch, linux_id);
-    if ( shell("xl save linux /tmp/saved") )
+    if ( shell("xl save linux /var/lib/xen/s") )
         return 1;
-    assert(!shell("xl restore -e /tmp/saved && rm /tmp/saved"));
+    assert(!shell("xl restore -e /var/lib/xen/s && rm /var/lib/xen/s"));
 
     return libxl_name_to_domid(ctx, "linux", &linux_id);
 }

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from dna_doctor.examine import examine_host
 from dna_emulator.machine import Hardware, Machine
 from dna_phasegen import read_table
 from dna_workloads import ramdisk
@@ -206,6 +207,20 @@ def test_busy_neighbours_do_not_slow_a_core(linux):
     (crowded,) = linux.stat("task-clock", "loop; kill $jobs", spin)
     assert 2 * LOOPS / 1e6 < alone < 12
     assert crowded == pytest.approx(alone, rel=0.05)
+
+
+def test_the_doctor_reads_the_machine_with_msr_tools_or_says_that_it_cannot(linux):
+    def examine():
+        return {finding.name: finding for finding in examine_host(linux.machine, list)}
+
+    found = examine()
+    assert found["CAT"].seen == "20 ways, 16 classes"
+    assert not any(finding.fails for finding in found.values())
+
+    linux.sh("rmmod msr")
+    found = examine()
+    linux.sh("insmod /lib/modules/msr.ko")
+    assert found["CAT"].status == "UNKNOWN" and "modprobe msr" in found["CAT"].fix
 
 
 def test_ways_way_size_and_classes_are_parameters(machines):

@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Guests, pools and the host come and go while tasks run throttled."""
 
-from dna_emulator.machine import Machine
+from dna_emulator.machine import Hardware, Machine
+from dna_targets.xen import GUEST_FILES, GUEST_OPTIONS
 from dna_workloads import catalogue, ramdisk
 from dna_workloads.program import guest_archive
 from helpers import make_table
@@ -58,3 +59,39 @@ def test_one_guest_for_each_task_from_boot_to_power_off(build):
 
         machine.power_off()
         assert "Entering ACPI S5 state" in machine.console()
+
+
+def test_a_throttled_linux_guest_is_saved_restored_unplugged_and_rebooted(build):
+    bomb = catalogue.from_catalogue("cache-bomb", build.programs)
+    with Machine(build, Hardware(cpus=3)) as machine:
+        xen = Rig(machine)
+        xen.create_pool(2)
+        xen.do("dna-policy static 1=5,2 2=5,2")
+        xen.upload("/tmp/more.cpio", guest_archive([bomb]))
+        xen.run("sh", "-c", f"cat {GUEST_FILES}/guest.cpio /tmp/more.cpio >/tmp/g.cpio")
+        files = {"kernel": f"{GUEST_FILES}/vmlinux", "ramdisk": "/tmp/g.cpio"}
+        tasks = [f"vcpu={n},cpu={n + 1},program=cache-bomb,period=100ms" for n in (0, 1)]
+        xen.create_domain(name="g", vcpus=2, memory=160, cmdline=GUEST_OPTIONS, dna=tasks, **files)
+
+        def run_until_throttled():
+            xen.do("dna-release -s 0")
+            for _ in range(50):
+                xen.refused("dna-wait -t 200ms", status=3)
+                if all(task["instructions"] or task["completed"] for task in xen.query("list")):
+                    return xen.query("stats")["throttles"]
+
+        assert run_until_throttled()
+        xen.do("save g /var/lib/xen/s")
+        assert xen.query("list") == []
+        # Without -e, xl stays behind to handle the reboot.
+        xen.do("restore /var/lib/xen/s")
+        assert [task["domid"] for task in xen.query("list")] == [2, 2]
+        assert run_until_throttled()
+
+        xen.do("vcpu-set g 1")
+        offline = "until xl vcpu-list g | grep -q ' --p '; do usleep 20000; done"
+        xen.run("timeout", 20, "sh", "-c", offline)
+        xen.do("reboot g")
+        xen.run(
+            "timeout", 60, "sh", "-c", "until xl dna-list | grep -q '^ *3 '; do sleep 0.1; done"
+        )

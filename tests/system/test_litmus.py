@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from dna_scripts.on_xen import LitmusDriver
+from dna_scripts.driver import Driver
 from dna_scripts.tasksets import Task
 from dna_targets import litmus
 from dna_targets.xen import GUEST
@@ -67,7 +67,7 @@ def test_releases_and_deadlines_keep_step_with_xens(xen):
         Task("long", 1.5, 40_000, core=1, start_us=7_000, stop_us=120_000),
     ]
     assert litmus.is_litmus(xen, GUEST)
-    driver = LitmusDriver(xen)
+    driver = Driver(xen, on_litmus=True)
     driver.bind(tasks)
     before = len(events(xen))
     jobs = driver.run("none", 0.2, decisions=False).jobs

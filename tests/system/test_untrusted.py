@@ -51,7 +51,7 @@ def test_blocking_and_waking_without_end_cannot_flood_the_decider(xen):
     times = {r["decision"]: r["time_ns"] for r in xen.query("decisions")}.values()
     during = sum(job["start_ns"] < time < job["finish_ns"] for time in times)
     ticks = (job["finish_ns"] - job["start_ns"]) / MS
-    assert 2000 > 15 * ticks, "it must switch far more often than it is allowed to"
+    assert 15 * ticks < 2000, "it must switch far more often than it is allowed to"
     assert 5 * ticks < during < 10 * ticks + 10
     assert victim["status"] == 0
 

@@ -13,7 +13,14 @@ ALLOCATOR = ROOT / "xen/common/sched/dna/alloc"
 
 def test_no_table_or_input_causes_undefined_behaviour_or_an_illegal_share(tmp_path):
     sources = [Path(__file__).with_name("fuzz.c"), *ALLOCATOR.glob("*.c")]
-    flags = "-O1 -g -Wall -Werror -fsanitize=address,undefined -fno-sanitize-recover=all".split()
+    flags = [
+        "-O1",
+        "-g",
+        "-Wall",
+        "-Werror",
+        "-fsanitize=address,undefined",
+        "-fno-sanitize-recover=all",
+    ]
     # Address-space randomisation on recent kernels can collide with ASan's own layout.
     flags += ["-no-pie", f"-I{ALLOCATOR}"]
     subprocess.run(["cc", *flags, "-o", tmp_path / "fuzz", *sources], check=True)
