@@ -30,6 +30,7 @@
 static xc_interface *xch;
 static libxl_ctx *ctx;
 static uint32_t linux_id;
+static const char *const pools[] = { "Pool-0", "dna", "other" };
 
 /* Chosen afresh for each operation. */
 static xc_domaininfo_t guests[GUESTS + 8], *guest;
@@ -85,8 +86,9 @@ static int create(void)
         sprintf(task, "\"cpu=%d,table=%s,program=write-2048-4,period=3ms\"",
                 home_cpu(pool), table);
 
-    return shell("xl create -q /tmp/guest.cfg 'name=\"g%d\"' 'pool=\"p%u\"' "
-                 "'dna=[%s]'", serial++, pool, task);
+    return shell("xl create -q /tmp/guest.cfg 'name=\"g%d-%d\"' "
+                 "'pool=\"%s\"' 'dna=[%s]'", getpid(), serial++, pools[pool],
+                 task);
 }
 
 static int destroy(void)
@@ -343,6 +345,37 @@ static int destroy_pool(void)
     return libxl_cpupool_destroy(ctx, pool);
 }
 
+static void restore_pools(void)
+{
+    libxl_bitmap none;
+    libxl_uuid uuid;
+    uint32_t id, home;
+    int i;
+
+    turn_off();
+    unbind_users(NULL);
+
+    libxl_bitmap_init(&none);
+    libxl_cpu_bitmap_alloc(ctx, &none, 0);
+    for ( id = 1; id <= 2; id++ )
+    {
+        libxl_uuid_generate(&uuid);
+        home = id;
+        if ( !libxl_cpupoolid_is_valid(ctx, id) )
+            libxl_cpupool_create(ctx, pools[id], LIBXL_SCHEDULER_RTDS, none,
+                                 &uuid, &home);
+    }
+    libxl_bitmap_dispose(&none);
+
+    for ( i = 1; i < CPUS; i++ )
+    {
+        home = i <= 3 ? 1 : 2;
+        xc_cpupool_removecpu(xch, 0, i);
+        xc_cpupool_removecpu(xch, 3 - home, i);
+        xc_cpupool_addcpu(xch, home, i);
+    }
+}
+
 static int unplug_vcpu(void)
 {
     return shell("xl vcpu-set %u %d", linux_id, 1 + below(2));
@@ -353,6 +386,7 @@ static int save(void)
     xc_domain_unpause(xch, linux_id);
     if ( shell("xl save linux /var/lib/xen/s") )
         return 1;
+    restore_pools();
     assert(!shell("xl restore -e /var/lib/xen/s && rm /var/lib/xen/s"));
 
     return libxl_name_to_domid(ctx, "linux", &linux_id);
@@ -389,41 +423,11 @@ static struct operation *draw(void)
     return drawn;
 }
 
-static void restore_pools(void)
-{
-    libxl_bitmap none;
-    libxl_uuid uuid;
-    uint32_t id, home;
-    int i;
-
-    libxl_bitmap_init(&none);
-    libxl_cpu_bitmap_alloc(ctx, &none, 0);
-    for ( id = 1; id <= 2; id++ )
-    {
-        libxl_uuid_generate(&uuid);
-        home = id;
-        if ( !libxl_cpupoolid_is_valid(ctx, id) )
-            libxl_cpupool_create(ctx, id == 1 ? "p1" : "p2",
-                                 LIBXL_SCHEDULER_RTDS, none, &uuid, &home);
-    }
-    libxl_bitmap_dispose(&none);
-
-    for ( i = 1; i < CPUS; i++ )
-    {
-        home = i <= 3 ? 1 : 2;
-        xc_cpupool_removecpu(xch, 0, i);
-        xc_cpupool_removecpu(xch, 3 - home, i);
-        xc_cpupool_addcpu(xch, home, i);
-    }
-}
-
 /* Undo enough of the damage to have tasks running again. */
 static void revive(void)
 {
     int i;
 
-    turn_off();
-    unbind_users(NULL);
     restore_pools();
     for ( table[1] = '0'; table[1] < '3'; table[1]++ )
         load();

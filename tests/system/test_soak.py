@@ -18,7 +18,7 @@ AT_ONCE, LONG, LEAK_KIB = 500, 2000, 128
 TAKE_DOWN = """
     while killall -q xl; do usleep 1000; done; xl dna-policy off
     xl list | awk 'NR > 2 { print $2 }' | xargs -rn1 xl destroy
-    for pool in p1 p2; do xl cpupool-destroy $pool; done
+    for pool in dna other; do xl cpupool-destroy $pool; done
     xl dna-tables | awk 'NR > 1 { print $1 }' | xargs -rn1 xl dna-unload
     xl cpupool-cpu-add Pool-0 1-5; sleep 2; xl dmesg -c >/dev/null; xl debug-keys m
 """
@@ -44,7 +44,6 @@ def add_linux(xen, build):
     xen.create_pool(1)
     bomb = catalogue.from_catalogue("cache-bomb", build.programs)
     xen.start_guest("linux", 2, guest_archive([bomb]), 192)
-    xen.run("sh", "-ec", "xl cpupool-migrate linux Pool-0; xl cpupool-destroy dna")
 
 
 def test_random_operations_cause_no_panic_hang_or_leak(build, unruly, tmp_path):
