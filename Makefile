@@ -26,6 +26,8 @@ help:
 	@echo 'make bench     the performance figures in the docs'
 	@echo 'make validate  compare the simulator with the emulator (out/validation/)'
 	@echo 'make build     the emulator, both hypervisors, the tools and the images'
+	@echo 'make deb       the hypervisor and tools as a Debian package (out/)'
+	@echo 'make test-deb  install that on a Debian disk, boot it on the emulator and purge it'
 	@echo 'make shell     a shell in dom0 on the emulator'
 	@echo 'make tables    measure the shipped tables again'
 	@echo 'make patches   our changes as series for git am (out/patches/)'
@@ -34,8 +36,8 @@ help:
 demo: release
 	@$(BIN)/python -m dna_scripts.demo out/demo
 
-test: lint debug
-	$(BIN)/pytest -n 2 --dist loadgroup tests
+test: lint debug $(STAMP)/deb-packages
+	$(BIN)/pytest -n 2 --dist loadgroup tests --ignore tests/deb
 
 check: lint
 	$(BIN)/pytest -n 2 tests/unit
@@ -45,6 +47,7 @@ lint: python
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	shellcheck -x .ci/run mk/*.sh scripts/examples/*.sh emulator/dom0/init workloads/guest/init
+	shellcheck -x $(DEB_SCRIPTS)
 
 bench: release
 	@$(BIN)/python bench/allocator.py
@@ -71,4 +74,4 @@ patches: $(STAMP)/xen-source $(STAMP)/qemu-source
 clean:
 	@if [ -d $(STAMP) ]; then rm -rf $(BUILD); fi
 
-include mk/build.mk
+include mk/build.mk mk/deb.mk

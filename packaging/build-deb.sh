@@ -1,0 +1,59 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+# build-deb.sh BUILD release|debug OUT: write OUT/xen-dna_VERSION_amd64.deb from a finished build.
+set -euo pipefail
+umask 022
+here=$(dirname "$(realpath "$0")") build=$(realpath "$1") flavour=$2 out=$(realpath -m "$3")
+tools=$build/tools/usr
+version=$("$build/venv/bin/python" -c 'import sys, tomllib
+print(tomllib.load(sys.stdin.buffer)["project"]["version"])' <"$here/../pyproject.toml")
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+root=debian/xen-dna
+private=$root/usr/lib/xen-dna doc=$root/usr/share/doc/xen-dna
+mkdir -p $root/{DEBIAN,usr/lib/xen/bin,usr/share/man/man1} $private/{bin,lib} $doc
+cp -r "$here/root/." $root
+install -Dm644 "$build/xen-$flavour/xen.gz" $root/boot/dna-xen.gz
+install -D "$build/bin/dna-runner" $root/usr/bin/dna-runner
+
+# Our libraries have the same names as Debian's, so only our own programs may find them.
+install -t $private/bin "$tools"/bin/xen-cpuid \
+    "$tools"/sbin/{xl,xenstored,xenconsoled,xenpm,xentop,xentrace,xen-diag,xen-hptool,xen-ucode} \
+    "$tools"/lib/xen/bin/{xen-init-dom0,xenconsole,xenctx,libxl-save-helper}
+cp -P "$tools"/lib/lib*.so.* $private/lib
+rm $private/lib/libxen{fsimage,vchan}.*
+chmod 644 $private/lib/*
+mapfile -t binaries < <(find $private/bin $private/lib -type f)
+strip --strip-unneeded --remove-section=.comment "${binaries[@]}"
+# shellcheck disable=SC2016 # the loader expands it
+patchelf --set-rpath '$ORIGIN/../lib' "${binaries[@]}"
+# libxl runs these two from the folder that it was configured with.
+ln -sr $private/bin/{xenconsole,libxl-save-helper} $root/usr/lib/xen/bin
+
+cp "$here/debian/control" debian
+cat >debian/changelog <<END
+xen-dna ($version) unstable; urgency=medium
+
+  * The $flavour build of DNA for Xen $version.
+
+ -- $(sed -n 's/^Maintainer: //p' debian/control)  $(date -Rr "$build/xen-$flavour/xen.gz")
+END
+cp "$here/debian/copyright" $doc
+gzip -9n <debian/changelog >$doc/changelog.gz
+(cd "$build/xen" && tail -n +1 COPYING xen/COPYING LICENSES/{BSD,MIT}*) | gzip -9n >$doc/xen-licences.gz
+gzip -9n <"$tools/share/man/man1/xl-dna.1" >$root/usr/share/man/man1/xl-dna.1.gz
+ln -s xl-dna.1.gz $root/usr/share/man/man1/dna-runner.1.gz
+install -Dm644 "$here/debian/lintian-overrides" $root/usr/share/lintian/overrides/xen-dna
+
+install -t $root/DEBIAN "$here"/debian/{preinst,postinst,prerm,postrm}
+find $root/etc -type f -printf '/etc/%P\n' | sort >$root/DEBIAN/conffiles
+(cd $root && find boot usr -type f | sort | xargs md5sum >DEBIAN/md5sums)
+dpkg-shlibdeps "${binaries[@]}"
+# shellcheck disable=SC2016 # dpkg-query expands these
+dpkg-gencontrol -P$root \
+    -Vlibc:Source="$(dpkg-query -Wf '${source:Package} (= ${source:Version})' libc6-dev:amd64)"
+chmod -R u=rwX,go=rX $root
+mkdir -p "$out"
+dpkg-deb --root-owner-group --build $root "$out"
