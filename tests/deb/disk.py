@@ -18,6 +18,8 @@ RECORDS = (
     "/var/lib/systemd/",
     "/var/lib/dpkg/status-old",
     "/var/lib/dpkg/diversions-old",
+    "/var/lib/ucf/hashfile.",
+    "/var/lib/ucf/registry.",
     "/boot/grub/grubenv",
 )
 
@@ -47,6 +49,10 @@ class Disk:
             find / -xdev -type f -print0 | xargs -0 md5sum | sed -E 's/^(\S+)  (.*)/\2 \1/'
         """)
         return {line for line in listing.splitlines() if not line.startswith(RECORDS)}
+
+    def require_files(self, wanted):
+        changed = sorted(self.files() ^ wanted)
+        assert not changed, "\n".join(changed)
 
 
 class Booted(Machine):

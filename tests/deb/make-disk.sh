@@ -40,6 +40,8 @@ mcopy -i "$work/disk@@2M" "$work/grub.efi" ::EFI/BOOT/BOOTX64.EFI
 mkfs.ext4 -q -U "$uuid" -d "$root" -E offset=$((18 << 20)),lazy_itable_init=0 "$work/disk" 2000M
 # shellcheck disable=SC2016 # in-disk.sh sets it
 "$here/in-disk.sh" "$work/disk" sh -ec 'grub-install --target=i386-pc "$DISK"; update-grub'
+# The files that a first boot would add.
+"$here/in-disk.sh" "$work/disk" systemd-tmpfiles --create --boot -E
 
 chown --reference="$(dirname "$disk")" "$work/disk"
 mv "$work/disk" "$disk"

@@ -76,11 +76,12 @@ def test_from_plain_debian_to_a_result_and_back_with_bios(build, disk, tmp_path,
 
     disk.sh(f"{APT} autopurge xen-dna")
     assert disk.menu() == menu
-    assert disk.files() ^ files == set()
+    disk.require_files(files)
 
 
 def test_beside_debians_xen_with_uefi(build, disk):
     disk.sh(f"{APT} install xen-system-amd64")
+    files = disk.files()
     disk.sh(f"{APT} install /root/xen-dna.deb")
 
     with Booted(build, disk, uefi=True) as theirs:
@@ -97,3 +98,5 @@ def test_beside_debians_xen_with_uefi(build, disk):
         assert "dna-info" not in ours.sh("xl help")
         ours.shut_down()
     assert "Xen with DNA" not in disk.menu()
+    disk.sh(f"{APT} autopurge xen-dna")
+    disk.require_files(files)

@@ -30,7 +30,7 @@ def test_the_entry_is_last_and_debians_xen_is_left_as_it_was(disk):
     assert "savedefault" in menu and "savedefault" not in entry(disk)
     assert "dna" not in disk.sh("ldconfig -p")
     disk.sh(f"{APT} purge xen-dna; {APT} autopurge")
-    assert disk.files() ^ files == set()
+    disk.require_files(files)
 
     # Their upgrade must not overwrite our two files, nor be lost when ours go.
     disk.sh(f"{INSTALL}; {APT} reinstall xen-utils-common")
