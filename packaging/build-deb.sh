@@ -5,7 +5,7 @@ set -euo pipefail
 umask 022
 here=$(dirname "$(realpath "$0")") build=$(realpath "$1") flavour=$2 out=$(realpath -m "$3")
 tools=$build/tools/usr
-version=$("$build/venv/bin/python" -c 'import sys, tomllib
+version=$(/usr/bin/python3 -c 'import sys, tomllib
 print(tomllib.load(sys.stdin.buffer)["project"]["version"])' <"$here/../pyproject.toml")
 
 work=$(mktemp -d)

@@ -34,7 +34,7 @@ start=1MiB, size=1MiB, type=21686148-6449-6E6F-744E-656564454649
 start=2MiB, size=16MiB, type=uefi
 start=18MiB, size=2000MiB, type=linux
 END
-mkfs.fat --offset 4096 "$work/disk" 16384
+mkfs.fat -F 16 -s 4 --offset 4096 "$work/disk" 16384
 mmd -i "$work/disk@@2M" ::EFI ::EFI/BOOT
 mcopy -i "$work/disk@@2M" "$work/grub.efi" ::EFI/BOOT/BOOTX64.EFI
 mkfs.ext4 -q -U "$uuid" -d "$root" -E offset=$((18 << 20)),lazy_itable_init=0 "$work/disk" 2000M

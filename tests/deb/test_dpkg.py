@@ -35,6 +35,8 @@ def test_the_entry_is_last_and_debians_xen_is_left_as_it_was(disk):
     # Their upgrade must not overwrite our two files, nor be lost when ours go.
     disk.sh(f"{INSTALL}; {APT} reinstall xen-utils-common")
     assert disk.sh("dpkg --verify xen-dna xen-utils-common") == ""
+    disk.sh("echo GRUB_DEFAULT=xen-dna >/etc/default/grub.d/zz-dna.cfg; update-grub")
+    assert 'set default="xen-dna"' in disk.menu()
     disk.sh(f"{APT} purge xen-dna")
     assert disk.sh("dpkg --verify xen-utils-common") == ""
 
