@@ -46,7 +46,8 @@ def check_our_xen(machine):
     assert " smt=0 max_cstate=1 cpufreq=xen:performance " in info
     assert re.search(r"^Domain-0 +0 +0 +0 .* 0 / all\n\Z", machine.sh("xl vcpu-list"), re.MULTILINE)
     # Xen reports an option that it does not understand, and boots on.
-    assert not re.findall(r'parameter "(?!placeholder).*', machine.sh("xl dmesg"))
+    log = machine.sh("xl dmesg")
+    assert "Command line:" in log and not re.findall(r'parameter "(?!placeholder).*', log)
 
 
 def test_from_plain_debian_to_a_result_and_back_with_bios(build, disk, tmp_path, monkeypatch):
@@ -71,7 +72,8 @@ def test_from_plain_debian_to_a_result_and_back_with_bios(build, disk, tmp_path,
     real, expected = (rows_of(tmp_path / name / "jobs.csv") for name in ("xen", "sim"))
     assert len(real) == 3
     for job, model in zip(real, expected, strict=True):
-        assert 0.75 < int(job["execution_ns"]) / int(model["execution_ns"]) < 1.25
+        assert abs(int(job["instructions"]) / int(model["instructions"]) - 1) < 0.02
+        assert int(job["release_ns"]) < int(job["finish_ns"]) < int(job["deadline_ns"])
     assert "xen-dna" not in disk.sh("grub-editenv list"), "the next boot must be the old one"
 
     disk.sh(f"{APT} autopurge xen-dna")
