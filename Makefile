@@ -17,12 +17,15 @@ files = $(shell find $(1) -type f -not -name '*.pyc')
 # Each step uses every core by itself.
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
-.PHONY: help demo test check lint bench validate build release debug python shell tables patches clean FORCE
+.PHONY: help demo test check lint soak fuzz test-without bench validate build release debug without \
+	python shell tables patches clean FORCE
 
 help:
 	@echo 'make demo      profile a program and compare the policies on the emulator (out/demo/)'
 	@echo 'make test      linters, type checker and all tests'
 	@echo 'make check     linters, type checker and the tests that need no Xen build'
+	@echo 'make soak      10,000 random operations on a debug Xen'
+	@echo 'make fuzz      a million tables under the sanitizers'
 	@echo 'make bench     the performance figures in the docs'
 	@echo 'make validate  compare the simulator with the emulator (out/validation/)'
 	@echo 'make build     the emulator, both hypervisors, the tools and the images'
@@ -41,6 +44,15 @@ test: lint debug $(STAMP)/deb-packages
 
 check: lint
 	$(BIN)/pytest -n 2 tests/unit
+
+soak: debug
+	OPERATIONS=$(or $(OPERATIONS),10000) $(BIN)/pytest -qs tests/system/test_soak.py
+
+fuzz: python
+	ROUNDS=$(or $(ROUNDS),1000000) $(BIN)/pytest -qs tests/unit/test_fuzz.py
+
+test-without: debug without
+	$(BIN)/pytest -q tests/system/test_without.py
 
 lint: python
 	$(BIN)/ruff check .

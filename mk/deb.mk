@@ -9,7 +9,8 @@ DISK := $(BUILD)/deb/debian.img
 DEB_SCRIPTS := packaging/*.sh packaging/debian/p* $(call files,packaging/root) tests/deb/*.sh
 as_root := $(if $(filter 0,$(shell id -u)),,sudo)
 
-deb: $(STAMP)/xen-release $(STAMP)/tools $(BUILD)/bin/dna-runner | $(STAMP)/deb-packages
+deb: $(STAMP)/xen-release $(STAMP)/tools $(BUILD)/bin/dna-runner $(BUILD)/bin/dna-probe \
+		| $(STAMP)/deb-packages
 	@rm -f out/xen-dna_*_amd64.deb
 	$(call step,deb,'Making the package') packaging/build-deb.sh $(BUILD) release out
 	@ls out/xen-dna_*_amd64.deb

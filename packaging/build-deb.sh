@@ -17,9 +17,10 @@ mkdir -p $root/{DEBIAN,usr/lib/xen/bin,usr/share/man/man1} $private/{bin,lib} $d
 cp -r "$here/root/." $root
 install -Dm644 "$build/xen-$flavour/xen.gz" $root/boot/dna-xen.gz
 install -D "$build/bin/dna-runner" $root/usr/bin/dna-runner
+install -Dm644 "$build/bin/dna-probe" $root/usr/lib/xen-dna/probe
 
 # Our libraries have the same names as Debian's, so only our own programs may find them.
-install -t $private/bin "$tools"/bin/xen-cpuid \
+install -t $private/bin "$tools"/bin/{xenalyze,xen-cpuid} \
     "$tools"/sbin/{xl,xenstored,xenconsoled,xenpm,xentop,xentrace,xen-diag,xen-hptool,xen-ucode} \
     "$tools"/lib/xen/bin/{xen-init-dom0,xenconsole,xenctx,libxl-save-helper}
 cp -P "$tools"/lib/lib*.so.* $private/lib

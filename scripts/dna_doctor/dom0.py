@@ -43,12 +43,14 @@ def _frequency(host: Host, dna: Record) -> Finding:
     said = host.run(["xenpm", "get-cpufreq-para"]).stdout
     governors = set(re.findall(r"current_governor\s*: (\S+)", said))
     firmware = "turn SpeedStep and turbo off in the firmware"
-    fix = f"{firmware}, or boot with cpufreq=xen:performance and run xenpm disable-turbo-mode"
+    # The second command is what makes the first take effect.
+    fix = f"{firmware}, or run xenpm disable-turbo-mode && xenpm set-scaling-governor performance"
     if not governors:
         return Finding(FREQUENCY, Status.UNKNOWN, "enabled, and not under Xen's control", fix)
     if governors != {"performance"}:
         return Finding(FREQUENCY, Status.UNMET, f"governor {', '.join(sorted(governors))}", fix)
-    if re.search(r"turbo mode\s*: enabled", said):
+    at_the_top = dna["turbo"] and re.search(r"scaling_avail_freq\s*: +\*", said)
+    if at_the_top or re.search(r"turbo mode\s*: enabled", said):
         return Finding(FREQUENCY, Status.UNMET, "turbo is on", fix)
     return Finding(FREQUENCY, Status.OK, "held at the highest frequency, without turbo")
 

@@ -13,6 +13,7 @@ DATA_WAYS, NARROW_WAYS, PASSES = 6, 2, 8
 LEAST_RATIO, BUDGET_TOLERANCE = 2, 0.1
 PROBE_OWN_MIB, PROBE_MOST_MIB = 8, 512
 LINE_BYTES = 64
+PACKAGED_PROBE = "/usr/lib/xen-dna/probe"
 
 
 def data_kib(info: Record) -> int:
@@ -54,12 +55,17 @@ def judge_throttling(job: Record, stats: Record) -> Finding:
     return Finding(THROTTLING, Status.OK, seen)
 
 
+def _find_probe(xen: Xen) -> str:
+    for path in (f"{GUEST_FILES}/probe", PACKAGED_PROBE):
+        if not xen.host.run(["test", "-e", path]).returncode:
+            return path
+    xen.upload(f"{xen.folder}/probe", (find_build().programs / "dna-probe").read_bytes())
+    return f"{xen.folder}/probe"
+
+
 def self_test(xen: Xen) -> list[Finding]:
     """Leaves a pool and a guest behind."""
-    info, kernel = xen.query("info"), f"{GUEST_FILES}/probe"
-    if xen.host.run(["test", "-e", kernel]).returncode:
-        kernel = f"{xen.folder}/probe"
-        xen.upload(kernel, (find_build().programs / "dna-probe").read_bytes())
+    info, kernel = xen.query("info"), _find_probe(xen)
     xen.use_defaults()
     xen.create_pool(1)
     xen.create_domain(name=GUEST, kernel=kernel, memory=memory_mib(info))

@@ -66,6 +66,7 @@ def test_from_plain_debian_to_a_result_and_back_with_bios(build, disk, tmp_path,
         check_our_xen(xen)
         (tmp_path / "first.toml").write_text(EXPERIMENT)
         target = f"ssh://root@127.0.0.1:{port}"
+        assert "ok      self-test: budget" in dna("doctor", "--target", target)
         dna("run", tmp_path / "first.toml", "--target", target, "-o", tmp_path / "xen")
         xen.shut_down()
     dna("run", tmp_path / "first.toml", "-o", tmp_path / "sim")

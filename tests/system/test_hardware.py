@@ -87,13 +87,15 @@ def test_cascade_lake_runs_four_cores_on_11_ways_with_a_warning(build):
 
 def test_sapphire_rapids_counts_through_a_wrap_and_flask_admits_only_dom0(build, unruly):
     options = "xsm=flask flask=enforcing"
-    with booted_as(build, "sapphire-rapids", options, unruly, **{"wrap-in": 5000}) as xen:
+    firmware = {"wrap-in": 5000, "fixed-ctrl": 0x330}
+    with booted_as(build, "sapphire-rapids", options, unruly, **firmware) as xen:
         assert "Flask:  Starting in enforcing mode" in xen.do("dmesg")
         xen.create_pool(4)
         before = xen.registers()
         assert not any(cpu["counters"] >> 32 for cpu in before.values())
         with xen.small_guest("g", vcpus=4, kernel=UNRULY, seclabel="system_u:system_r:domU_t"):
             run_dna(xen, {"g": [1, 2, 3, 4]}, 15)
+            assert xen.registers()[1]["fixed"] == 0x332
             xen.do("dna-bind -t phased -P pry -p 1s g 0")
             xen.do("dna-release -n 1 -t 2s")
             assert "avc:  denied  { psr_alloc } for current=d1" in xen.do("dmesg")
@@ -129,7 +131,7 @@ def test_each_socket_has_one_allocator_whatever_the_pools(build):
 
 
 def test_smt_is_refused_until_it_is_off_and_then_stays_off(build):
-    with booted_as(build, "smt") as xen:
+    with booted_as(build, "smt", "mce=0") as xen:
         found = doctor(xen)
         assert found["SMT"].status == Status.UNMET and "smt=0" in found["SMT"].fix
         assert "threads of one core" in found["self-test: masks"].seen

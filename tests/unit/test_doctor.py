@@ -79,8 +79,9 @@ def dom0(line="max_cstate=1 dom0_mem=4G", nodes=2, xenpm=None, **changes):
     }
 
 
-def scaling(governor, turbo):
+def scaling(governor, turbo, steps="2101000 *2100000"):
     said = f"current_governor     : {governor}\nturbo mode           : {turbo}\n"
+    said += f"scaling_avail_freq   : {steps} 1200000\n"
     return dom0(speedstep=True, turbo=True, xenpm=said)
 
 
@@ -94,6 +95,7 @@ def scaling(governor, turbo):
         (dom0("max_cstate=1 dom0_mem=4G sched-gran=core"), "boot options", UNMET),
         (dom0(speedstep=True), "frequency scaling", UNKNOWN),
         (scaling("ondemand", "disabled or n/a"), "frequency scaling", UNMET),
+        (scaling("performance", "disabled", "*2101000 2100000"), "frequency scaling", UNMET),
         (scaling("performance", "enabled"), "frequency scaling", UNMET),
         (scaling("performance", "disabled or n/a"), "frequency scaling", OK),
         (dom0(unavailable="vPMU owns the PMU: remove it from Xen's command line"), "CAT", UNKNOWN),

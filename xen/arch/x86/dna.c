@@ -31,6 +31,7 @@
 #define EVNTSEL_OS          (1U << 17)
 #define EVNTSEL_INT         (1U << 20)
 #define EVNTSEL_ENABLE      (1U << 22)
+#define FIXED0_BITS         0xfULL
 #define FIXED0_USR          (1U << 1)
 #define GLOBAL_BITS         ((1ULL << 32) | ((1U << DNA_NR_PMCS) - 1))
 
@@ -43,6 +44,7 @@ static void (*__read_mostly alarm_handler)(void);
 
 static DEFINE_PER_CPU(struct dna_counts, last_counts);
 static DEFINE_PER_CPU(uint64_t, saved_global_ctrl);
+static DEFINE_PER_CPU(uint64_t, saved_fixed_ctrl);
 static DEFINE_PER_CPU(uint64_t, saved_prefetch_ctrl);
 static DEFINE_PER_CPU(bool, prefetch_stopped);
 static DEFINE_PER_CPU(uint32_t, rings);
@@ -147,11 +149,14 @@ void arch_dna_stop_prefetch(bool stop)
 
 void arch_dna_start_counters(void)
 {
+    /* Some firmware runs the other fixed counters for itself. */
+    this_cpu(saved_fixed_ctrl) = get(MSR_CORE_PERF_FIXED_CTR_CTRL);
     this_cpu(saved_global_ctrl) = get(MSR_CORE_PERF_GLOBAL_CTRL);
 
     put(MSR_P6_EVNTSEL(PMC_ALARM), 0);
     arch_dna_count_xen(false);
-    put(MSR_CORE_PERF_FIXED_CTR_CTRL, FIXED0_USR);
+    put(MSR_CORE_PERF_FIXED_CTR_CTRL,
+        (this_cpu(saved_fixed_ctrl) & ~FIXED0_BITS) | FIXED0_USR);
     put(MSR_CORE_PERF_GLOBAL_OVF_CTRL, GLOBAL_BITS);
     put(MSR_CORE_PERF_GLOBAL_CTRL, this_cpu(saved_global_ctrl) | GLOBAL_BITS);
     apic_write(APIC_LVTPC, alarm_vector);
@@ -165,7 +170,7 @@ void arch_dna_stop_counters(void)
 
     for ( i = 0; i < DNA_NR_PMCS; i++ )
         put(MSR_P6_EVNTSEL(i), 0);
-    put(MSR_CORE_PERF_FIXED_CTR_CTRL, 0);
+    put(MSR_CORE_PERF_FIXED_CTR_CTRL, this_cpu(saved_fixed_ctrl));
     put(MSR_CORE_PERF_GLOBAL_OVF_CTRL, GLOBAL_BITS);
     put(MSR_CORE_PERF_GLOBAL_CTRL, this_cpu(saved_global_ctrl));
     apic_write(APIC_LVTPC, PMU_APIC_VECTOR | APIC_LVT_MASKED);
@@ -222,9 +227,9 @@ void arch_dna_dump(const struct dna_platform *platform)
 {
     unsigned int class = get(MSR_IA32_PSR_ASSOC) >> 32;
 
-    printk("CPU%u: class %u mask %#"PRIx64" counters %#"PRIx64,
+    printk("CPU%u: class %u mask %#"PRIx64" counters %#"PRIx64" fixed %#"PRIx64,
            smp_processor_id(), class, get(MSR_IA32_PSR_L3_MASK(class)),
-           get(MSR_CORE_PERF_GLOBAL_CTRL));
+           get(MSR_CORE_PERF_GLOBAL_CTRL), get(MSR_CORE_PERF_FIXED_CTR_CTRL));
     if ( platform->flags & XEN_DNA_INFO_knows_prefetch )
         printk(" prefetch-off %#"PRIx64, get(MSR_PREFETCH_CTRL));
     printk("\n");

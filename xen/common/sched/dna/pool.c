@@ -225,6 +225,8 @@ static int cf_check cpu_callback(struct notifier_block *nfb,
 
 static struct notifier_block cpu_nfb = {
     .notifier_call = cpu_callback,
+    /* Before smpboot's, which cannot always undo preparing an unparked CPU. */
+    .priority = 1,
 };
 
 static int __init cf_check dna_init(void)

@@ -175,6 +175,7 @@ static const Property xeon_properties[] = {
     DEFINE_PROP_BOOL("announce-cat", XeonModel, config.announce_cat, true),
     DEFINE_PROP_BOOL("inclusive", XeonModel, config.inclusive, true),
     DEFINE_PROP_UINT32("later-classes", XeonModel, config.later_classes, 0),
+    DEFINE_PROP_UINT32("fixed-ctrl", XeonModel, config.fixed_ctrl, 0),
     DEFINE_PROP_UINT64("wrap-in", XeonModel, config.wrap_in, 0),
     DEFINE_PROP_BOOL("stuck-class", XeonModel, config.stuck_class, false),
     DEFINE_PROP_BOOL("cdp", XeonModel, config.cdp, false),

@@ -145,7 +145,7 @@ void xeon_pmu_reset(CPUX86State *env)
 {
     XeonPmu *pmu = &xeon_core(env)->pmu;
 
-    *pmu = (XeonPmu) { };
+    *pmu = (XeonPmu) { .fixed_ctrl = xeon_config.fixed_ctrl };
     for (unsigned n = 0; n < ARRAY_SIZE(pmu->count); n++) {
         pmu->count[n] = -xeon_config.wrap_in & COUNTER_MASK;
     }

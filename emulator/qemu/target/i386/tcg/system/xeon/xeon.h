@@ -39,6 +39,7 @@ typedef struct XeonConfig {
 
     /* Ways in which real machines have surprised their owners. */
     uint32_t later_classes;
+    uint32_t fixed_ctrl;
     uint64_t wrap_in;
     bool stuck_class;
     bool cdp;
