@@ -7,6 +7,9 @@ import socket
 import subprocess
 
 from deb.disk import APT, Booted
+from dna_doctor.examine import examine_host
+from dna_doctor.selftest import self_test
+from dna_targets.xen import Xen
 from helpers import SHIPPED, dna, rows_of
 
 OUR_DAEMONS = {"/usr/lib/xen-dna/bin/xenstored", "/usr/lib/xen-dna/bin/xenconsoled"}
@@ -66,8 +69,9 @@ def test_from_plain_debian_to_a_result_and_back_with_bios(build, disk, tmp_path,
         check_our_xen(xen)
         (tmp_path / "first.toml").write_text(EXPERIMENT)
         target = f"ssh://root@127.0.0.1:{port}"
-        assert "ok      self-test: budget" in dna("doctor", "--target", target)
         dna("run", tmp_path / "first.toml", "--target", target, "-o", tmp_path / "xen")
+        found = list(examine_host(xen, lambda: self_test(Xen(xen))))
+        assert len(found) == 9 and not any(finding.fails for finding in found), found
         xen.shut_down()
     dna("run", tmp_path / "first.toml", "-o", tmp_path / "sim")
     real, expected = (rows_of(tmp_path / name / "jobs.csv") for name in ("xen", "sim"))
