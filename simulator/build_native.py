@@ -60,6 +60,7 @@ extern const struct dna_policy *const dna_policies[];
 const struct dna_policy *dna_policy_find(const char *);
 void dna_plan(const struct dna_policy *, struct dna_state *, const struct dna_load *, unsigned int,
               struct dna_plan_space *);
+unsigned int dna_usual_min_ways(unsigned int);
 const char *dna_limits_check(const struct dna_limits *, unsigned int);
 
 uint32_t dna_background_mask(unsigned int);

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from dna_common.errors import DnaError
 from dna_doctor import dom0, selftest
-from dna_doctor.finding import Finding, Status
+from dna_doctor.finding import SMT, Finding, Status
 from dna_doctor.linux import Linux
 from dna_emulator.build import find_build
 from dna_emulator.machine import Machine
@@ -34,6 +34,8 @@ def examine_host(host: Host, test: Callable[[], list[Finding]]) -> Iterator[Find
     try:
         if not usable:
             raise DnaError("DNA is unavailable")
+        if any(each.name == SMT and each.fails for each in found):
+            raise DnaError("SMT is on")
         yield from test()
     except DnaError as error:
         why = " ".join(str(error).split())

@@ -37,7 +37,7 @@ def cat_found(model: int, ways: int, classes: int, more: str = "") -> Finding:
     seen = f"{ways} ways, {classes} classes{more}"
     if classes <= USUAL_CORES:
         fix = f"set cores = {classes - 1} or fewer in experiments"
-        return Finding(CAT, Status.WARNING, f"{seen}, and dom0 needs one of those", fix)
+        return Finding(CAT, Status.WARNING, f"{seen}; dom0 needs one class", fix)
     if model == MODEL_SKYLAKE_SP:
         seen += "; Linux turns CAT off on this model, for errata"
         return Finding(CAT, Status.WARNING, seen, "rely on it only if the self-test passes in dom0")

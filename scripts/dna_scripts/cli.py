@@ -157,7 +157,7 @@ main.add_command(batch_commands.job_stats)
 @click.option("--json", is_flag=True, help="Print each core's ways, bandwidth and mask as JSON.")
 @click.option("--ways", type=GRID_SIZE, help="In the cache. The default is the tables' grid.")
 @click.option("--bandwidth", type=GRID_SIZE, help="Partitions in all, likewise.")
-@click.option("--min-ways", default=3, type=GRID_SIZE, help="For each busy core.")
+@click.option("--min-ways", type=GRID_SIZE, help="For each busy core: 3, or 2 below 15 ways.")
 @click.option("--min-bandwidth", default=1, type=GRID_SIZE, help="For each busy core.")
 @click.option("--exclusive", is_flag=True, help="Keep the top two ways for dom0.")
 def allocate(
@@ -166,7 +166,7 @@ def allocate(
     json: bool,
     ways: int | None,
     bandwidth: int | None,
-    min_ways: int,
+    min_ways: int | None,
     min_bandwidth: int,
     exclusive: bool,
 ) -> None:
@@ -181,6 +181,7 @@ def allocate(
     grids = [core.table.grid for core in parsed if core] or [(20, 20)]
     ways = ways or min(grid[0] for grid in grids)
     bandwidth = bandwidth or min(grid[1] for grid in grids)
+    min_ways = min_ways or native.usual_min_ways(ways)
     limits = native.Limits(max(0, ways - 2 * exclusive), bandwidth, min_ways, min_bandwidth)
     allocation = one.allocate(policy, parsed, limits, ways)
     click.echo(one.as_json(allocation) if json else one.explain(allocation))

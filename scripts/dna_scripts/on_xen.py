@@ -79,7 +79,7 @@ class ExperimentJob:
         if (ways := xen.platform()["ways"]) != limits.ways:
             raise DnaError(
                 f"the host has {ways} ways, and the experiment is for {limits.ways}. "
-                f"Set ways = {ways}, with tables that cover it"
+                f"Profile the programs on it, or set ways = {ways} and force = true"
             )
         minimums = "-w", limits.min_ways, "-b", limits.min_bandwidth
         xen.xl("dna-policy", "-B", limits.bandwidth, *minimums)

@@ -18,8 +18,6 @@ from dna_scripts.experiment import Experiment, suggestion
 from dna_scripts.tasksets import Task, draw_taskset, given_taskset
 from dna_targets.xen import DEFAULT_UNIT_MBPS
 
-WAYS_FOR_MINIMUM_OF_3 = 15
-
 # Xen holds no pointer into the file, and neither does this.
 loaded = functools.lru_cache(64)(native.LoadedTable)
 
@@ -51,11 +49,10 @@ def read_tables(experiment: Experiment, home: Path) -> dict[str, Table]:
 
 
 def _with_defaults(experiment: Experiment, tables: dict[str, Table]) -> Experiment:
-    """On a small cache the paper's minimum leaves too little to move. Xen's default is the same."""
     ways = experiment.ways or max(table.grid[0] for table in tables.values())
-    if "min_ways" in experiment.model_fields_set or ways >= WAYS_FOR_MINIMUM_OF_3:
+    if "min_ways" in experiment.model_fields_set:
         return experiment
-    return experiment.model_copy(update={"min_ways": 2})
+    return experiment.model_copy(update={"min_ways": native.usual_min_ways(ways)})
 
 
 def _limits(experiment: Experiment, tables: dict[str, Table]) -> native.Limits:

@@ -39,14 +39,13 @@ def _require_free(xen: Xen, memory_mib: int) -> None:
         )
 
 
-def _undo_script(xen: Xen, cores: int, folder: str) -> str:
+def _undo_script(xen: Xen, cpus: list[int], folder: str) -> str:
     policy = xen.query("policy")
     options = " ".join(f"{flag} {int(policy[key])}" for key, (flag, _) in POLICY_OPTIONS.items())
     # Xen drops the pinning of a vCPU whose CPUs all leave its pool.
     pins = re.findall(
         r" (\d+) +(\d+) +\S+ +\S+ +[\d.]+ +([\d,-]+) / \S+$", xen.xl("vcpu-list"), re.MULTILINE
     )
-    cpus = xen.spare_cpus(cores)
     pins = [pin for pin in pins if all(int(n) in cpus for n in re.findall(r"\d+", pin[2]))]
     taken, before = (",".join(map(str, each)) for each in (cpus, xen.pools()["Pool-0"]))
     return "\n".join(
@@ -93,9 +92,10 @@ class Borrowed:
                     f"another batch is using it. If that has ended, run `sh {UNDO}` there"
                 )
             _require_free(xen, memory_mib)
+            cpus = xen.spare_cpus(cores)
 
             folder = xen.run("mktemp", "-d", "/tmp/dna-batch.XXXXXX").strip()
-            script = _undo_script(xen, cores, folder)
+            script = _undo_script(xen, cpus, folder)
             take = f'mkdir {LOCK} && printf %s "$0" >{UNDO} && printf %s "$1" >{LOCK}/owner'
             self._claimed = True
             xen.run("sh", "-c", f"{take} && touch {self._token}", script, self._owner)

@@ -73,6 +73,11 @@ class Session:
             build, xen.guest_files = self._found_build(), xen.folder
             xen.upload(f"{xen.folder}/guest.cpio", ramdisk.content(build.guest))
             xen.upload(f"{xen.folder}/vmlinux", ramdisk.content(build.debian / "boot/vmlinux"))
+        if self._job.cores >= (classes := xen.query("info")["classes"]):
+            raise DnaError(
+                f"its CPU has {classes} classes of service, and dom0 needs one: "
+                f"set cores = {classes - 1} in the experiment, or --cores {classes - 1}"
+            )
         xen.create_pool(self._job.cores)
         # Should Xen refuse these CPUs, hear of it before a guest has to boot.
         xen.set_policy("none")

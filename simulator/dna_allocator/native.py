@@ -134,6 +134,10 @@ def uses_slack(policy: str) -> bool:
     return bool(find_policy(policy).needs_slack)
 
 
+def usual_min_ways(ways: int) -> int:
+    return int(lib.dna_usual_min_ways(ways))
+
+
 def check_limits(limits: Limits, cores: int) -> None:
     _refuse(lib.dna_limits_check(ffi.new("struct dna_limits *", astuple(limits)), cores))
 

@@ -265,6 +265,7 @@ static int add_cpu(void)
 static int unplug_cpu(void)
 {
     perhaps_let_go();
+    xc_cpupool_removecpu(xch, pool, cpu);
 
     return xc_cpu_offline(xch, cpu) ?: xc_cpu_online(xch, cpu);
 }

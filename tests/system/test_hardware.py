@@ -134,15 +134,19 @@ def test_smt_is_refused_until_it_is_off_and_then_stays_off(build):
     with booted_as(build, "smt", "mce=0") as xen:
         found = doctor(xen)
         assert found["SMT"].status == Status.UNMET and "smt=0" in found["SMT"].fix
-        assert "threads of one core" in found["self-test: masks"].seen
+        xen.create_pool(1)
+        # Taking a CPU out of a pool once wrote to what a destroyed guest had left.
+        with xen.small_guest("g"):
+            assert "threads of one core" in xen.refused("dna-policy dna")
+        xen.run("sh", "-ec", f"xl cpupool-destroy {POOL}; xl cpupool-cpu-add Pool-0 1")
 
         xen.run("xen-hptool", "smt-disable")
         xen.create_pool(2)
         assert xen.cpus == [2, 4]
         with xen.small_guest("g", vcpus=2):
             run_dna(xen, {"g": [2, 4]}, 20)
-            assert xen.host.run(["xen-hptool", "cpu-online", "3"]).returncode
-            xen.run("xen-hptool", "cpu-online", "1")
+            assert xen.host.run(["xen-hptool", "smt-enable"]).returncode
+            assert list(xen.registers()) == [0, 1, 2, 4]
 
 
 @pytest.mark.parametrize(

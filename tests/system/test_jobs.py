@@ -149,3 +149,13 @@ def test_a_failing_program_is_reported_with_its_own_words(xen):
     with pytest.raises(DnaError, match=r"status 7.*no luck"):
         xen.release()
     assert "failed in the guest" in xen.refused("dna-wait", status=0)
+
+
+def test_a_release_does_not_wait_for_the_guests_first_vcpu(xen):
+    xen.do(f"vcpu-pin {GUEST} 0 2")
+    xen.bind(1, 1, "short", "23ms", "-o 7ms")
+    xen.bind(2, 2, "long", "60ms")
+    xen.do("dna-policy -k 20us -K 100ms none")
+    jobs = of(1, xen.release("-d 200ms"))
+    xen.do(f"vcpu-pin {GUEST} 0 all")
+    assert sorted(job["start_ns"] - job["release_ns"] for job in jobs)[-2] < MS / 2

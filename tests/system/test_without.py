@@ -20,5 +20,5 @@ def test_rtds_runs_a_guest_and_xl_says_why_there_is_no_dna(build):
         xen.create_pool(1)
         with xen.small_guest("g"):
             xen.run("sleep", 1)
-            assert xen.do("vcpu-list g").split()[-6] in ("-b-", "r--")
+            assert {"-b-", "r--"} & set(xen.do("vcpu-list g").split())
             assert "built without CONFIG_SCHED_DNA" in xen.refused("dna-bind -p 1s -c 1 g 0")

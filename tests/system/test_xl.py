@@ -72,7 +72,7 @@ def test_bad_commands_are_refused_with_the_reason(xen):
         ("dna-policy edf", 1, "off none static even vc2m dna dadna"),
         ("dna-policy -w 6 dna", 1, "too few ways"),
         ("dna-policy -B 21 none", 1, "does not cover"),
-        ("dna-policy -u 80 none", 1, "another platform"),
+        ("dna-policy -u 80 none", 1, "partitions of 70 MB/s, not 80"),
         ("dna-policy -t 10us none", 1, "tick must be"),
         ("dna-policy -c Pool-0 none", 1, "does not use the rtds"),
         ("dna-policy static 1=15,5 2=6,5", 1, "add up to 21 ways"),

@@ -141,7 +141,8 @@ static void parse_task(libxl_dna_vcpu *task, const char *spec)
         if (!key)
             continue;
         if (!value || strtok(NULL, "= \t"))
-            bad_task(spec, "it must be KEY=VALUE pairs, with commas between");
+            bad_task(spec, "it must be KEY=VALUE pairs, with commas between "
+                     "and no space within a value");
 
         for (option = dna_bind_options; option->has_arg; option++)
             if (!strcasecmp(key, option->name))
@@ -176,8 +177,10 @@ void dna_parse_config(XLU_Config *config, libxl_domain_build_info *b_info)
     b_info->dna_vcpus = xcalloc(nr + 1, sizeof(*b_info->dna_vcpus));
     b_info->num_dna_vcpus = nr;
     for (i = 0; i < nr; i++) {
-        const char *spec = xlu_cfg_get_listitem(list, i) ?: "";
+        const char *spec = xlu_cfg_get_listitem(list, i);
 
+        if (!spec)
+            bad_task("[...]", "a task is one string, not a list");
         parse_task(&b_info->dna_vcpus[i], spec);
         for (j = 0; j < i; j++)
             if (b_info->dna_vcpus[j].vcpu == b_info->dna_vcpus[i].vcpu)

@@ -97,7 +97,10 @@ def resolve(
     except DnaError as error:
         if len(argv) > 1:
             raise
-        raise DnaError(f"{error}. The built-in programs are {', '.join(CATALOGUE)}") from error
+        raise DnaError(
+            f"{error}. The built-in programs are {', '.join(CATALOGUE)}, "
+            "and PARSEC's are named like parsec/canneal and splash2x/fft"
+        ) from error
 
 
 def from_recipe(name: str, recipe: Mapping[str, Any], own_programs: Path) -> Program:

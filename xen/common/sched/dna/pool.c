@@ -11,7 +11,6 @@ struct dna dna = {
     .lock = SPIN_LOCK_UNLOCKED,
     .params = {
         .name = "off",
-        .min_ways = 3,
         .min_bandwidth = 1,
         .bandwidth = 20,
         .unit_mbps = 70,
@@ -20,9 +19,6 @@ struct dna dna = {
         .housekeeping_period_us = 10000,
     },
 };
-
-/* With this many, the paper's minimum leaves four cores something to move. */
-#define WAYS_FOR_MINIMUM_OF_3 15
 
 static unsigned int count_in_cache(const cpumask_t *cpus, unsigned int id)
 {
@@ -65,7 +61,8 @@ static int check_cpus(const struct cpupool *pool)
         if ( other < nr_cpu_ids )
             return dna_refuse(-EINVAL, "CPUs %u and %u are threads of one "
                               "core, which no mask can part: boot with smt=0, "
-                              "or run xen-hptool smt-disable", cpu, other);
+                              "or put every CPU back in Pool-0 and run "
+                              "xen-hptool smt-disable", cpu, other);
         if ( arch_dna_cache_id(cpu) >= DNA_MAX_CACHES )
             return dna_refuse(-EINVAL, "CPU %u is past the first %u sockets: "
                               "use another", cpu, DNA_MAX_CACHES);
@@ -254,9 +251,7 @@ static int __init cf_check dna_init(void)
 
     printk(XENLOG_INFO "DNA: %u ways of %u KiB, %u classes\n",
            dna.platform.ways, dna.platform.way_kib, dna.platform.classes);
-    if ( dna.platform.ways < WAYS_FOR_MINIMUM_OF_3 )
-        dna.params.min_ways = 2;
-
+    dna.params.min_ways = dna_usual_min_ways(dna.platform.ways);
     arch_dna_init(dna_alarm);
     register_keyhandler('y', dna_dump, "dump DNA's tasks and registers", 1);
     open_softirq(DNA_SOFTIRQ, dna_softirq);

@@ -40,15 +40,20 @@ int dna_check_table(const struct dna_loaded *loaded,
                           table->name, table->ways, table->bandwidth,
                           host->ways, params->bandwidth);
 
-    if ( loaded->forced || !table->cpu[0] ||
-         (!strcmp(table->cpu, host->cpu) && table->way_kib == host->way_kib &&
-          table->unit_mbps == params->unit_mbps) )
+    if ( loaded->forced || !table->cpu[0] )
         return 0;
 
-    return dna_refuse(-EXDEV, "table %s is from another platform (%s, %u KiB "
-                      "ways, %u MB/s); here: %s, %u KiB, %u MB/s",
-                      table->name, table->cpu, table->way_kib, table->unit_mbps,
-                      host->cpu, host->way_kib, params->unit_mbps);
+    if ( strcmp(table->cpu, host->cpu) || table->way_kib != host->way_kib )
+        return dna_refuse(-EXDEV, "table %s is from another platform (%s, %u "
+                          "KiB ways); here: %s, %u KiB. Profile it here, or "
+                          "force it", table->name, table->cpu, table->way_kib,
+                          host->cpu, host->way_kib);
+    if ( table->unit_mbps != params->unit_mbps )
+        return dna_refuse(-EXDEV, "table %s was measured with partitions of %u "
+                          "MB/s, not %u: set that with dna-policy --unit",
+                          table->name, table->unit_mbps, params->unit_mbps);
+
+    return 0;
 }
 
 enum { WORK_READER, WORK_FILE, WORK_LOADED };

@@ -76,11 +76,11 @@ int dna_check_binding(const struct vcpu *v, const struct xen_dna_binding *b)
     if ( b->until && (b->until <= b->offset || b->until > DNA_MAX_TIME) )
         return dna_refuse(-EINVAL, "releases must end after the offset, and "
                           "within 10^6 s");
+    if ( b->table[0] && !dna_find_table(b->table) )
+        return dna_refuse(-ENOENT, "no table named %s is loaded", b->table);
     if ( b->program[0] && !dna_name_is_valid(b->program) )
         return dna_refuse(-EINVAL, "a program's name is 1 to 31 letters, "
                           "digits and .+-_");
-    if ( b->table[0] && !dna_find_table(b->table) )
-        return dna_refuse(-ENOENT, "no table named %s is loaded", b->table);
     if ( !b->table[0] && dna.policy && dna.policy->needs_tables )
         return dna_refuse(-EINVAL, "policy %s needs a table for every task",
                           dna.policy->name);
@@ -119,8 +119,8 @@ static int bind(struct vcpu *v, const struct xen_dna_binding *binding)
     struct dna_core *core = dna_core_at(pinned_cpu(v));
 
     if ( !core )
-        return dna_refuse(-EINVAL, "%pv must be pinned to one of CPUs %*pbl",
-                          v, CPUMASK_PR(&dna.cpus));
+        return dna_refuse(-EINVAL, "%pv must be pinned to one of CPUs %*pbl: "
+                          "give its cpu", v, CPUMASK_PR(&dna.cpus));
     if ( (!was && dna.nr_tasks == XEN_DNA_MAX_TASKS) ||
          (was != core && core->nr_tasks == DNA_MAX_CORE_TASKS) )
         return dna_refuse(-ENOSPC, "the limit is %u tasks, and %u on one core",

@@ -78,6 +78,12 @@ void dna_plan(const struct dna_policy *policy, struct dna_state *state,
               const struct dna_load *tasks, unsigned int nr_tasks,
               struct dna_plan_space *space);
 
+/* On a small cache, the paper's 3 would leave four cores little to move. */
+static inline unsigned int dna_usual_min_ways(unsigned int ways)
+{
+    return ways < 15 ? 2 : 3;
+}
+
 /* NULL if @nr_cores busy cores can all have their minimums, or else why not. */
 const char *dna_limits_check(const struct dna_limits *limits,
                              unsigned int nr_cores);
