@@ -9,7 +9,7 @@ import subprocess
 from deb.disk import APT, Booted
 from dna_doctor.examine import examine_host
 from dna_doctor.selftest import self_test
-from dna_targets.xen import Xen
+from dna_targets.xen import GUEST, Xen
 from helpers import SHIPPED, dna, rows_of
 
 OUR_DAEMONS = {"/usr/lib/xen-dna/bin/xenstored", "/usr/lib/xen-dna/bin/xenconsoled"}
@@ -72,6 +72,7 @@ def test_from_plain_debian_to_a_result_and_back_with_bios(build, disk, tmp_path,
         dna("run", tmp_path / "first.toml", "--target", target, "-o", tmp_path / "xen")
         found = list(examine_host(xen, lambda: self_test(Xen(xen))))
         assert len(found) == 9 and not any(finding.fails for finding in found), found
+        xen.sh(f"xl destroy {GUEST}")
         xen.shut_down()
     dna("run", tmp_path / "first.toml", "-o", tmp_path / "sim")
     real, expected = (rows_of(tmp_path / name / "jobs.csv") for name in ("xen", "sim"))
