@@ -21,6 +21,7 @@ builder.cdef("""
 #define DNA_MAX_INSTRUCTIONS ...
 #define DNA_MAX_RATE ...
 #define DNA_COLUMNS ...
+#define DNA_ONE ...
 
 struct dna_limits { unsigned int ways, bandwidth, min_ways, min_bandwidth; };
 struct dna_share { unsigned int ways, bandwidth; };
@@ -28,23 +29,28 @@ struct dna_table { uint32_t ways, bandwidth; ...; };
 struct dna_cursor { int64_t rate[...]; ...; };
 struct dna_grant { uint8_t core; bool way, urgent; };
 struct dna_trace { unsigned int nr; struct dna_grant grants[...]; };
-struct dna_running { struct dna_cursor *job; int64_t slack; };
+struct dna_running { struct dna_cursor *job; int64_t slack; uint32_t demand; bool fresh; };
 struct dna_state {
     struct dna_limits limits;
     unsigned int nr_cores;
     struct dna_running cores[...];
     struct dna_share fixed[...];
     struct dna_trace *trace;
+    int64_t now;
+    ...;
 };
+struct dna_param { const char *name; uint32_t preset, least, most; };
 struct dna_load { const struct dna_table *table; uint64_t period; unsigned int core; };
 struct dna_plan_space { ...; };
 struct dna_policy {
     const char *name;
-    bool needs_tables, needs_jobs, needs_slack;
+    const struct dna_param *params;
+    bool needs_tables, needs_jobs, needs_slack, needs_demand;
     bool (*plan)(struct dna_state *, const struct dna_load *, unsigned int,
                  struct dna_plan_space *);
-    void (*decide)(const struct dna_state *, struct dna_share *);
+    void (*decide)(struct dna_state *, struct dna_share *);
 };
+struct dna_due { int64_t deadline, work; uint32_t utilisation; };
 struct dna_waiting { int64_t deadline, work; };
 
 const char *dna_table_measure(const uint8_t *, size_t, size_t *);
@@ -60,6 +66,8 @@ extern const struct dna_policy *const dna_policies[];
 const struct dna_policy *dna_policy_find(const char *);
 void dna_plan(const struct dna_policy *, struct dna_state *, const struct dna_load *, unsigned int,
               struct dna_plan_space *);
+const char *dna_set_params(const struct dna_policy *, const char *, struct dna_state *);
+const char *dna_decide(const struct dna_policy *, struct dna_state *, struct dna_share *);
 const char *dna_limits_check(const struct dna_limits *, unsigned int);
 
 uint32_t dna_background_mask(unsigned int);
@@ -70,6 +78,7 @@ struct dna_jobs { int64_t start, period, deadline; uint64_t total, completed; };
 uint64_t dna_jobs_between(uint64_t, uint64_t, uint64_t);
 int64_t dna_work_left(const struct dna_table *, const struct dna_limits *, uint64_t);
 int64_t dna_virtual_deadline(int64_t, struct dna_waiting *, unsigned int);
+uint32_t dna_demand(struct dna_due *, unsigned int, int64_t);
 
 #define SOURCE_DIGEST ...
 #define SIM_MAX_TASKS ...
@@ -78,7 +87,7 @@ int64_t dna_virtual_deadline(int64_t, struct dna_waiting *, unsigned int);
 #define SIM_LOG_COLUMNS ...
 
 struct sim_task {
-    const struct dna_table *table;
+    const struct dna_table *table, *truth;
     struct dna_jobs jobs;
     unsigned int core;
     double way_ns;
@@ -95,6 +104,7 @@ struct sim {
     int64_t *log;
     int64_t log_from, log_until;
     size_t log_room, nr_logged;
+    const char *illegal;
     ...;
 };
 void sim_start(struct sim *, struct dna_plan_space *);
@@ -108,5 +118,5 @@ builder.set_source(
     include_dirs=[str(SOURCE), "simulator"],
     libraries=["m"],
     # Fused multiply-adds would make results differ from one CPU to another.
-    extra_compile_args=["-O2", "-Wall", "-ffp-contract=off", "-fvisibility=hidden"],
+    extra_compile_args=["-O2", "-Wall", "-ffp-contract=off", "-fvisibility=hidden", "-fno-strict-aliasing"],
 )

@@ -50,6 +50,7 @@ static void pick(struct sim *sim, unsigned int index)
 
     /* Profiles start cold, so the first fill is in the table already. */
     core->job = best;
+    core->fresh = true;
     core->warm = DNA_MAX_WAYS;
     sim->switched = true;
     if ( best && !best->execution )
@@ -74,6 +75,23 @@ static int64_t deadline_of(const struct sim *sim, const struct sim_task *job)
             };
 
     return dna_virtual_deadline(dna_head_deadline(&job->jobs), waiting, nr);
+}
+
+static uint32_t demand_of(const struct sim *sim, unsigned int core)
+{
+    struct dna_due due[SIM_MAX_CORE_TASKS];
+    const struct sim_task *task;
+    unsigned int nr = 0;
+
+    for_each_task ( task, sim )
+        if ( task->core == core && dna_has_begun(&task->jobs, sim->now) )
+            due[nr++] = (struct dna_due){
+                dna_head_deadline(&task->jobs),
+                dna_work_left(task->table, &sim->state.limits, task->done),
+                task->utilisation,
+            };
+
+    return dna_demand(due, nr, sim->now);
 }
 
 static void log_decision(struct sim *sim)
@@ -117,9 +135,14 @@ static void decide(struct sim *sim)
         dna_cursor_seek(&job->cursor, job->done);
         if ( policy->needs_slack )
             sim->state.cores[i].slack = deadline_of(sim, job) - sim->now;
+        if ( policy->needs_demand )
+            sim->state.cores[i].demand = demand_of(sim, i);
+        sim->state.cores[i].fresh = sim->cores[i].fresh;
+        sim->cores[i].fresh = false;
     }
 
-    policy->decide(&sim->state, sim->shares);
+    sim->state.now = sim->now;
+    sim->illegal = dna_decide(policy, &sim->state, sim->shares);
     sim->switched = false;
 
     for ( i = 0; i < sim->state.nr_cores; i++ )
@@ -147,13 +170,13 @@ static struct pace pace_of(const struct sim *sim, unsigned int index)
     const struct sim_task *job = core->job;
     struct dna_share share = sim->shares[index];
     const struct dna_cell *cell =
-        dna_table_cell(job->table, core->warm, share.bandwidth);
+        dna_table_cell(job->truth, core->warm, share.bandwidth);
     double luck = job->luck[job->jobs.completed];
     double spread = (double)cell->worst_ns / cell->mean_ns - 1, left;
     struct pace pace = {
-        .phase = dna_table_phase(job->table, core->warm, share.bandwidth,
+        .phase = dna_table_phase(job->truth, core->warm, share.bandwidth,
                                  job->done + 1),
-        .end = job->table->phases + cell->first_phase + cell->nr_phases - 1,
+        .end = job->truth->phases + cell->first_phase + cell->nr_phases - 1,
         .stretch = 1 + luck * (luck < 0 && spread > MOST_GAIN ? MOST_GAIN
                                                               : spread),
         .to_warm = NEVER,
@@ -240,7 +263,7 @@ static bool step(struct sim *sim)
         span = paces[i].to_warm < span ? paces[i].to_warm : span;
         span = ticks && to_tick < span ? to_tick : span;
     }
-    if ( span == NEVER )
+    if ( span == NEVER || sim->illegal )
         return false;
 
     for ( i = 0; i < sim->state.nr_cores; i++ )
@@ -259,6 +282,8 @@ void sim_start(struct sim *sim, struct dna_plan_space *space)
     for_each_task ( task, sim )
     {
         dna_cursor_init(&task->cursor, task->table);
+        task->utilisation = dna_utilisation(task->table, &sim->state.limits,
+                                            task->jobs.period);
         loads[task - sim->tasks] =
             (struct dna_load){ task->table, task->jobs.period, task->core };
     }

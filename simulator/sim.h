@@ -22,6 +22,7 @@ enum { SIM_LOG_TIME, SIM_LOG_CORE, SIM_LOG_TASK, SIM_LOG_JOB,
 
 struct sim_task {
     const struct dna_table *table;
+    const struct dna_table *truth;  /* how it really runs: usually the same */
     struct dna_jobs jobs;
     unsigned int core;
     double way_ns;              /* to refill a way with one partition */
@@ -32,6 +33,7 @@ struct sim_task {
     struct dna_cursor cursor;
     double done;                /* instructions of the head job */
     int64_t execution;
+    uint32_t utilisation;
 };
 
 struct sim {
@@ -51,11 +53,13 @@ struct sim {
     struct sim_core {
         struct sim_task *job;
         int64_t next_release;
+        bool fresh;
         unsigned int warm;      /* ways that the job has had time to fill */
         double filled;          /* the part of the next one */
     } cores[DNA_MAX_CORES];
     struct dna_share shares[DNA_MAX_CORES];
     bool switched;
+    const char *illegal;        /* what the policy did, which ends the run */
 };
 
 void sim_start(struct sim *sim, struct dna_plan_space *space);

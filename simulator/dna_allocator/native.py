@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Python's view of the allocator. All decisions are made by the C code that Xen runs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass
 from typing import Any, NamedTuple
 
@@ -105,6 +105,10 @@ class Job:
         return int(lib.dna_cursor_gain(self.pointer, at, dc, db)) / ((dc + 1) * (db + 1) - 1)
 
 
+Settings = Mapping[str, int]
+"""Values for a policy's parameters."""
+
+
 class Load(NamedTuple):
     table: LoadedTable
     period_ns: int
@@ -123,6 +127,34 @@ def find_policy(name: str) -> Any:
     if name not in policies():
         raise DnaError(f"there is no policy {name!r}: use one of {', '.join(policies())}")
     return lib.dna_policy_find(name.encode())
+
+
+class Parameter(NamedTuple):
+    name: str
+    preset: int
+    least: int
+    most: int
+
+
+def parameters(policy: str) -> list[Parameter]:
+    listed, found = find_policy(policy).params, list[Parameter]()
+    while listed and (each := listed[len(found)]).name:
+        found.append(Parameter(ffi.string(each.name).decode(), each.preset, each.least, each.most))
+    return found
+
+
+def set_parameters(policy: str, settings: Settings | None, state: Any) -> None:
+    for name, value in (settings or {}).items():
+        if not any(p.name == name and p.least <= value <= p.most for p in parameters(policy)):
+            takes = ", ".join(f"{p.name} ({p.least} to {p.most})" for p in parameters(policy))
+            raise DnaError(f"policy {policy} does not take {name}={value}. It has {takes or 'none'}")
+    text = " ".join(f"{name}={value}" for name, value in (settings or {}).items())
+    lib.dna_set_params(find_policy(policy), text.encode(), state)
+
+
+def refuse_if_illegal(policy: str, why: Any) -> None:
+    if why:
+        raise DnaError(f"policy {policy} gave {ffi.string(why).decode()}")
 
 
 def is_planned(policy: str) -> bool:

@@ -34,6 +34,8 @@ class Periodic(NamedTuple):
     """For each job, from -1 for the fastest run to 1 for the table's worst."""
     way_ns: float
     """The time to refill one way with one bandwidth partition."""
+    truth: native.LoadedTable | None = None
+    """How the program really runs, if not as its table says."""
 
 
 def jobs_between(offset_ns: int, end_ns: int, period_ns: int) -> int:
@@ -48,7 +50,8 @@ def _check(tasks: Sequence[Periodic], limits: native.Limits, cores: int) -> None
             f"the limit is {lib.SIM_MAX_TASKS} tasks, and {lib.SIM_MAX_CORE_TASKS} on one core"
         )
     for task in tasks:
-        task.table.require(limits.ways, limits.bandwidth)
+        for table in (task.table, task.truth or task.table):
+            table.require(limits.ways, limits.bandwidth)
         if not (0 <= task.core < cores and 1000 <= task.deadline_ns <= task.period_ns):
             raise DnaError("a task needs one of the cores, and a deadline from 1 us to its period")
 
@@ -63,6 +66,7 @@ def simulate(
     cores: int,
     tasks: Sequence[Periodic],
     logged_ns: tuple[int, int] | None = None,
+    settings: native.Settings | None = None,
 ) -> tuple[Columns, Columns]:
     """Every job, task by task, and the decisions between the two times of `logged_ns`."""
     _check(tasks, limits, cores)
@@ -74,6 +78,7 @@ def simulate(
         owned, tasks, lucks, np.split(records, np.cumsum(counts)[:-1]), strict=True
     ):
         own.table, own.core, own.way_ns = task.table.pointer, task.core, task.way_ns
+        own.truth = (task.truth or task.table).pointer
         own.jobs = (task.offset_ns, task.period_ns, task.deadline_ns, len(luck), 0)
         own.luck, own.records = _pointer("double", luck), _pointer("int64_t", rows)
 
@@ -87,9 +92,11 @@ def simulate(
     sim.tasks, sim.nr_tasks = owned, len(tasks)
     sim.log, sim.log_room, sim.log_from, sim.log_until = _pointer("int64_t", log), room, first, last
 
+    native.set_parameters(policy, settings, ffi.addressof(sim, "state"))
     lib.sim_start(sim, ffi.new("struct dna_plan_space *"))
     while lib.sim_run(sim, STEPS_A_CALL):
         pass
+    native.refuse_if_illegal(policy, sim.illegal)
 
     number = np.concatenate([np.arange(count) for count in counts])
     core, offset, period, deadline = np.repeat([task[1:5] for task in tasks], counts, axis=0).T

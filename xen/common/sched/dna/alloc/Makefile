@@ -1,8 +1,1 @@
-obj-y += cursor.o
-obj-y += greedy.o
-obj-y += jobs.o
-obj-y += masks.o
-obj-y += policy.o
-obj-y += reader.o
-obj-y += static.o
-obj-y += table.o
+obj-y += $(sort $(patsubst $(srcdir)/%.c,%.o,$(wildcard $(srcdir)/*.c)))

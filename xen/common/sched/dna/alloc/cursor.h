@@ -52,6 +52,14 @@ static inline int64_t dna_cursor_gain(const struct dna_cursor *cursor,
            (int64_t)((dc + 1) * (db + 1)) * cursor->rate[at];
 }
 
+/* Lend a policy the 9 KiB of sum[], until the end of its decision. */
+static inline void *dna_cursor_scratch(struct dna_cursor *cursor)
+{
+    cursor->low.ways = 0;
+
+    return cursor->sum;
+}
+
 /* TimeLeft of Algorithm 2, in nanoseconds. */
 static inline int64_t dna_cursor_time_left(const struct dna_cursor *cursor,
                                            size_t at)

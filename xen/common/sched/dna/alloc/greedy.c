@@ -147,8 +147,8 @@ static void finish(const struct round *round, const struct dna_state *state,
         };
 }
 
-static void cf_check dna_decide(const struct dna_state *state,
-                                struct dna_share *shares)
+static void cf_check greedy_decide(struct dna_state *state,
+                                   struct dna_share *shares)
 {
     struct round round;
 
@@ -157,7 +157,7 @@ static void cf_check dna_decide(const struct dna_state *state,
     finish(&round, state, shares);
 }
 
-static void cf_check dadna_decide(const struct dna_state *state,
+static void cf_check dadna_decide(struct dna_state *state,
                                   struct dna_share *shares)
 {
     struct round round;
@@ -172,7 +172,7 @@ const struct dna_policy dna_policy_dna = {
     .name         = "dna",
     .needs_tables = true,
     .needs_jobs   = true,
-    .decide       = dna_decide,
+    .decide       = greedy_decide,
 };
 
 const struct dna_policy dna_policy_dadna = {

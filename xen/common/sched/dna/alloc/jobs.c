@@ -43,3 +43,46 @@ int64_t dna_virtual_deadline(int64_t deadline, struct dna_waiting *waiting,
 
     return start < deadline ? start : deadline;
 }
+
+static uint32_t ratio(int64_t work, int64_t time)
+{
+    return time > work / (DNA_MOST_DEMAND / DNA_ONE) ? work * DNA_ONE / time
+                                                     : DNA_MOST_DEMAND;
+}
+
+uint32_t dna_utilisation(const struct dna_table *table,
+                         const struct dna_limits *limits, int64_t period)
+{
+    return ratio(dna_table_cell(table, limits->ways,
+                                limits->bandwidth)->worst_ns, period);
+}
+
+/* Later jobs count as an even flow, which errs on the high side. */
+uint32_t dna_demand(struct dna_due *due, unsigned int nr, int64_t now)
+{
+    int64_t work = 0, flow = 0;
+    uint32_t most = 0, demand;
+    unsigned int i, j;
+
+    for ( i = 1; i < nr; i++ )
+    {
+        struct dna_due moving = due[i];
+
+        for ( j = i; j && due[j - 1].deadline > moving.deadline; j-- )
+            due[j] = due[j - 1];
+        due[j] = moving;
+    }
+
+    for ( i = 0; i < nr; i++ )
+    {
+        if ( i )
+            work += (due[i].deadline - due[i - 1].deadline) / DNA_ONE * flow;
+        work += due[i].work;
+        flow += due[i].utilisation;
+
+        demand = ratio(work, due[i].deadline - now);
+        most = demand > most ? demand : most;
+    }
+
+    return most > flow ? most : flow;
+}

@@ -34,6 +34,12 @@ static inline bool dna_head_is_released(const struct dna_jobs *jobs,
     return jobs->completed < jobs->total && dna_head_release(jobs) <= now;
 }
 
+/* Is the task between its first release and the end of its last job? */
+static inline bool dna_has_begun(const struct dna_jobs *jobs, int64_t now)
+{
+    return jobs->completed < jobs->total && jobs->start <= now;
+}
+
 /* How many jobs are released from @offset until just before @end. */
 static inline uint64_t dna_jobs_between(uint64_t offset, uint64_t end,
                                         uint64_t period)
@@ -87,5 +93,25 @@ int64_t dna_work_left(const struct dna_table *table,
  */
 int64_t dna_virtual_deadline(int64_t deadline, struct dna_waiting *waiting,
                              unsigned int nr);
+
+/* A task's next deadline, whether or not that job is released yet. */
+struct dna_due {
+    int64_t deadline;
+    int64_t work;               /* left of that job, if it gets everything */
+    uint32_t utilisation;       /* likewise, of those that follow it */
+};
+
+/* A demand or utilisation of one whole core.  Both stop at DNA_MOST_DEMAND. */
+#define DNA_ONE             (1U << 12)
+#define DNA_MOST_DEMAND     (16 * DNA_ONE)
+
+uint32_t dna_utilisation(const struct dna_table *table,
+                         const struct dna_limits *limits, int64_t period);
+
+/*
+ * How fast a core must run from @now to meet every deadline, as a part of the
+ * speed that it would have with everything.  Sorts @due.
+ */
+uint32_t dna_demand(struct dna_due *due, unsigned int nr, int64_t now);
 
 #endif /* __DNA_JOBS_H__ */

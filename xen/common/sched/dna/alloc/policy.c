@@ -3,29 +3,106 @@
 #include "policy.h"
 
 const struct dna_policy *const dna_policies[] = {
-    &dna_policy_static,
-    &dna_policy_even,
-    &dna_policy_vc2m,
-    &dna_policy_dna,
-    &dna_policy_dadna,
+#define DNA_POLICY(name) &dna_policy_##name,
+#include "policies.h"
+#undef DNA_POLICY
     NULL,
 };
+
+/* What follows @prefix in @text, or NULL. */
+static const char *after(const char *text, const char *prefix)
+{
+    while ( *prefix )
+        if ( *text++ != *prefix++ )
+            return NULL;
+
+    return text;
+}
 
 const struct dna_policy *dna_policy_find(const char *name)
 {
     const struct dna_policy *const *policy;
+    const char *rest;
 
     for ( policy = dna_policies; *policy; policy++ )
-    {
-        const char *a = name, *b = (*policy)->name;
-
-        while ( *a && *a == *b )
-            a++, b++;
-        if ( *a == *b )
+        if ( (rest = after(name, (*policy)->name)) && !*rest )
             break;
-    }
 
     return *policy;
+}
+
+/* What follows the word, or NULL if it is not a setting of this parameter. */
+static const char *take_param(const char *word, const struct dna_param *param,
+                              uint32_t *out)
+{
+    const char *digits = after(word, param->name), *at;
+    uint64_t value = 0;
+
+    if ( !digits || *digits++ != '=' )
+        return NULL;
+
+    for ( at = digits; *at >= '0' && *at <= '9' && value <= param->most; at++ )
+        value = value * 10 + *at - '0';
+    if ( at == digits || (*at && *at != ' ') ||
+         value < param->least || value > param->most )
+        return NULL;
+
+    *out = value;
+
+    return at;
+}
+
+const char *dna_set_params(const struct dna_policy *policy, const char *text,
+                           struct dna_state *state)
+{
+    const struct dna_param *params = policy->params;
+    unsigned int i, nr;
+
+    for ( nr = 0; params && nr < DNA_MAX_PARAMS && params[nr].name; nr++ )
+        state->params[nr] = params[nr].preset;
+
+    while ( *text )
+    {
+        const char *rest = after(text, " ");
+
+        for ( i = 0; !rest && i < nr; i++ )
+            rest = take_param(text, &params[i], &state->params[i]);
+        if ( !rest )
+            return text;
+        text = rest;
+    }
+
+    return NULL;
+}
+
+const char *dna_decide(const struct dna_policy *policy, struct dna_state *state,
+                       struct dna_share *shares)
+{
+    const struct dna_limits limits = state->limits;
+    /* The operator's own shares are not held to the minimums. */
+    bool chosen = policy->plan || policy->needs_jobs;
+    uint64_t ways = 0, bandwidth = 0;
+    unsigned int i, nr = state->nr_cores;
+    const char *why = NULL;
+
+    policy->decide(state, shares);
+
+    for ( i = 0; i < nr; i++ )
+    {
+        ways += shares[i].ways;
+        bandwidth += shares[i].bandwidth;
+        if ( (shares[i].ways < limits.min_ways ||
+              shares[i].bandwidth < limits.min_bandwidth) && chosen &&
+             (shares[i].ways || shares[i].bandwidth || state->cores[i].job) )
+            why = "a core less than the minimums";
+    }
+    if ( ways > limits.ways || bandwidth > limits.bandwidth )
+        why = "out more than there is";
+
+    for ( i = 0; why && i < nr; i++ )
+        shares[i] = (struct dna_share){ limits.min_ways, limits.min_bandwidth };
+
+    return why;
 }
 
 void dna_plan(const struct dna_policy *policy, struct dna_state *state,

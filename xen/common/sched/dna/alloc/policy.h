@@ -6,6 +6,9 @@
 
 #include "cursor.h"
 
+#define DNA_MAX_PARAMS      16
+#define DNA_MEMORY_BYTES    512
+
 /* One partition handed out, for explaining a decision. */
 struct dna_grant {
     uint8_t core;
@@ -21,6 +24,8 @@ struct dna_trace {
 struct dna_running {
     struct dna_cursor *job;     /* already at its position; NULL if idle */
     int64_t slack;              /* nanoseconds to its virtual deadline */
+    uint32_t demand;            /* of its whole core: see dna_demand() */
+    bool fresh;                 /* it was not running at the last decision */
 };
 
 /*
@@ -33,6 +38,9 @@ struct dna_state {
     struct dna_running cores[DNA_MAX_CORES];
     struct dna_share fixed[DNA_MAX_CORES];  /* from plan(), or the operator */
     struct dna_trace *trace;                /* optional */
+    int64_t now;                            /* nanoseconds */
+    uint32_t params[DNA_MAX_PARAMS];        /* as in the policy's list */
+    uint64_t memory[DNA_MEMORY_BYTES / 8];  /* the policy's; zero at first */
 };
 
 /* A periodic task, as plan() sees it. */
@@ -47,11 +55,18 @@ struct dna_plan_space {
     uint64_t utilisation[DNA_MAX_CORES][DNA_MAX_WAYS][DNA_MAX_BANDWIDTH];
 };
 
+struct dna_param {
+    const char *name;           /* NULL ends a list */
+    uint32_t preset, least, most;
+};
+
 struct dna_policy {
     const char *name;
+    const struct dna_param *params;     /* optional */
     bool needs_tables;          /* every task must have one */
     bool needs_jobs;            /* decide() reads cores[].job */
     bool needs_slack;           /* decide() reads cores[].slack */
+    bool needs_demand;          /* decide() reads cores[].demand */
 
     /*
      * Optional: fill in state->fixed before the task set runs.  It is called
@@ -60,18 +75,35 @@ struct dna_policy {
     bool (*plan)(struct dna_state *state, const struct dna_load *tasks,
                  unsigned int nr_tasks, struct dna_plan_space *space);
 
-    /* Give each core its share.  Runs every millisecond, so keep it short. */
-    void (*decide)(const struct dna_state *state, struct dna_share *shares);
+    /*
+     * Give each core its share.  @shares holds the last decision, or zeros.
+     * It runs every millisecond, so keep it short.
+     */
+    void (*decide)(struct dna_state *state, struct dna_share *shares);
 };
 
-extern const struct dna_policy dna_policy_dna, dna_policy_dadna;
-extern const struct dna_policy dna_policy_static, dna_policy_even;
-extern const struct dna_policy dna_policy_vc2m;
+#define DNA_POLICY(name) extern const struct dna_policy dna_policy_##name;
+#include "policies.h"
+#undef DNA_POLICY
 
 /* Ends in NULL. */
 extern const struct dna_policy *const dna_policies[];
 
 const struct dna_policy *dna_policy_find(const char *name);
+
+/*
+ * Fill in state->params from "NAME=VALUE NAME=VALUE" and the presets.  Returns
+ * NULL, or where in @text the first word is that the policy does not take.
+ */
+const char *dna_set_params(const struct dna_policy *policy, const char *text,
+                           struct dna_state *state);
+
+/*
+ * Call policy->decide(), and trust nothing that it does.  Returns NULL, or why
+ * its answer was illegal and has been replaced by the minimums.
+ */
+const char *dna_decide(const struct dna_policy *policy, struct dna_state *state,
+                       struct dna_share *shares);
 
 /* All the steps of policy->plan(), if it has one. */
 void dna_plan(const struct dna_policy *policy, struct dna_state *state,

@@ -164,7 +164,7 @@ static bool cf_check even_plan(struct dna_state *state,
     return true;
 }
 
-static void cf_check fixed_decide(const struct dna_state *state,
+static void cf_check fixed_decide(struct dna_state *state,
                                   struct dna_share *shares)
 {
     unsigned int core;

@@ -1,0 +1,342 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * pace: maximise the sum over cores of relative speed, weighted by urgency.
+ *
+ * Ways are slow to refill, so they are planned now and then, looking ahead and
+ * charging for the refill.  Bandwidth moves for free, and is shared out at
+ * every tick.  docs/policies.md has the reasons.
+ */
+
+#include "jobs.h"
+#include "policy.h"
+
+enum { URGENCY, REPLAN, AHEAD, HORIZON, MARGIN, CUSHION, GIVE_UP };
+
+static const struct dna_param params[] = {
+    [URGENCY] = { "urgency", 3, 0, 6 },
+    /* In per cent of the time to fill a way with one partition. */
+    [REPLAN]  = { "replan", 70, 0, 100000 },
+    [AHEAD]   = { "ahead", 130, 1, 100000 },
+    [HORIZON] = { "horizon", 200, 1, 100000 },
+    /* In thousandths of full speed. */
+    [MARGIN]  = { "margin", 5, 0, 1000 },
+    [CUSHION] = { "cushion", 10, 0, 1000 },
+    /* In per cent of the job's own time. */
+    [GIVE_UP] = { "give_up", 30, 0, 100000 },
+    { }
+};
+
+#define PLAN_COLUMNS    9           /* bandwidths tried when planning ways */
+#define MOST_CELLS      (DNA_MAX_WAYS * PLAN_COLUMNS)
+#define MOST_SPEED      4           /* times that with everything */
+#define LEAST_REPLAN_NS 4000000
+#define LEAST_SPAN_NS   100000
+#define LONGEST_NS      1000000000
+
+/* For a table of unknown origin: the paper's 2 MiB at 70 MB/s. */
+#define USUAL_FILL_NS   30000000
+
+struct memory {
+    int64_t last, next_plan;
+    uint32_t warm[DNA_MAX_CORES];   /* ways filled so far, in DNA_ONEs */
+};
+
+/* Cell r * columns + c is for r rows and c columns above the minimums. */
+struct scores {
+    int32_t own[MOST_CELLS];
+    int32_t best[MOST_CELLS];       /* for this core and those before it */
+};
+
+struct busy {
+    const struct dna_cursor *job;
+    struct scores *scores;
+    struct dna_share *share;
+    uint32_t *warm;
+    uint32_t weight;                /* at most DNA_ONE */
+    bool fresh;
+    unsigned int row, column;       /* what divide() chose */
+};
+
+static uint64_t least(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static uint64_t fill_ns(const struct dna_table *table)
+{
+    return table->way_kib && table->unit_mbps
+           ? least(table->way_kib * 1024000ULL / table->unit_mbps + 1,
+                   LONGEST_NS)
+           : USUAL_FILL_NS;
+}
+
+/* The best that @busy and the cores before it can do with so much. */
+static inline int32_t best_split(struct busy *busy, unsigned int rows,
+                                 unsigned int columns, unsigned int stride,
+                                 bool choose)
+{
+    int32_t best = -0x7fffffff;
+    unsigned int r, c;
+
+    for ( r = 0; r <= rows; r++ )
+    {
+        const int32_t *own = busy->scores->own + r * stride;
+        const int32_t *others = busy[-1].scores->best + (rows - r) * stride;
+
+        for ( c = 0; c <= columns; c++ )
+        {
+            int32_t sum = own[c] + others[columns - c];
+
+            if ( choose && sum > best )
+                busy->row = r, busy->column = c;
+            best = sum > best ? sum : best;
+        }
+    }
+
+    return best;
+}
+
+/* The exact optimum, by dynamic programming, so that no cliff is missed. */
+static void divide(struct busy *busy, unsigned int nr, unsigned int rows,
+                   unsigned int columns)
+{
+    unsigned int i, r, c, stride = columns + 1;
+
+    for ( i = 0; i < (rows + 1) * stride; i++ )
+        busy->scores->best[i] = busy->scores->own[i];
+
+    for ( i = 1; i + 1 < nr; i++ )
+        for ( r = 0; r <= rows; r++ )
+            for ( c = 0; c <= columns; c++ )
+                busy[i].scores->best[r * stride + c] =
+                    best_split(&busy[i], r, c, stride, false);
+
+    while ( --nr )
+    {
+        best_split(&busy[nr], rows, columns, stride, true);
+        rows -= busy[nr].row;
+        columns -= busy[nr].column;
+    }
+    busy->row = rows;
+    busy->column = columns;
+}
+
+/* The time from here to instruction @to, or to the end if that is sooner. */
+static uint64_t span(const struct dna_cursor *job, size_t at, uint64_t to)
+{
+    const struct dna_phase *phase = &job->table->phases[job->phase[at]];
+    uint64_t left = dna_phase_time_left(phase, job->done), after;
+
+    while ( phase->last < to && phase->ns_after )
+        phase++;
+    after = dna_phase_time_left(phase, to);
+
+    return (left > after ? left - after : 0) + LEAST_SPAN_NS;
+}
+
+/* A speed in DNA_ONEs, of which @a is to @b as it is to full speed. */
+static uint32_t speed(uint64_t a, uint64_t b)
+{
+    return least(a * DNA_ONE / b, MOST_SPEED * DNA_ONE);
+}
+
+static void score_ways(const struct dna_state *state, const struct busy *busy,
+                       unsigned int rows, unsigned int columns,
+                       unsigned int step)
+{
+    const struct dna_limits *limits = &state->limits;
+    const struct dna_cursor *job = busy->job;
+    const uint32_t *params = state->params;
+    size_t full = DNA_AT(limits->ways, limits->bandwidth);
+    uint64_t fill = fill_ns(job->table), left = dna_cursor_time_left(job, full);
+    uint64_t ahead_us = least(fill * params[AHEAD] / 100, LONGEST_NS) / 1000;
+    uint64_t to = job->done + job->rate[full] * ahead_us / 1000000;
+    uint64_t soonest = span(job, full, to);
+    uint64_t horizon = least(fill * params[HORIZON] / 100, left) + 1;
+    unsigned int r, c, warm = *busy->warm / DNA_ONE;
+
+    for ( c = 0; c <= columns; c++ )
+    {
+        unsigned int bandwidth = limits->min_bandwidth + c * step;
+        /* The parts of the horizon that one way takes to fill, and is left. */
+        uint32_t each = least(fill * DNA_ONE / bandwidth / horizon, DNA_ONE);
+        uint32_t rest = DNA_ONE, earned = 0, now = 0;
+        int32_t *own = busy->scores->own + c;
+
+        for ( r = 0; r <= rows; r++, own += columns + 1 )
+        {
+            size_t at = DNA_AT(limits->min_ways + r, bandwidth);
+            bool filling = !busy->fresh && limits->min_ways + r > warm;
+
+            if ( filling )
+            {
+                earned += least(each, rest) * now;
+                rest -= least(each, rest);
+            }
+            /* Past the table's end, only its last phase is known. */
+            now = left ? speed(soonest, span(job, at, to))
+                       : speed(job->rate[at], job->rate[full]);
+            *own = ((int32_t)((earned + rest * now) / DNA_ONE) -
+                    (int32_t)(filling * params[MARGIN] * DNA_ONE / 1000)) *
+                   (int32_t)busy->weight;
+        }
+    }
+}
+
+static void plan_ways(const struct dna_state *state, struct busy *busy,
+                      unsigned int nr)
+{
+    const struct dna_limits *limits = &state->limits;
+    unsigned int rows = limits->ways - nr * limits->min_ways, i;
+    unsigned int spare = limits->bandwidth - nr * limits->min_bandwidth;
+    unsigned int step = spare / PLAN_COLUMNS + 1;
+
+    for ( busy->row = rows, i = 1; i < nr; i++ )
+        busy[i].row = 0;
+
+    if ( nr > 1 && rows )
+    {
+        for ( i = 0; i < nr; i++ )
+            score_ways(state, &busy[i], rows, spare / step, step);
+        divide(busy, nr, rows, spare / step);
+    }
+
+    for ( ; nr--; busy++ )
+    {
+        busy->share->ways = limits->min_ways + busy->row;
+        /* A table starts from a cold cache, so it holds a job's first fill. */
+        if ( busy->fresh || *busy->warm > busy->share->ways * DNA_ONE )
+            *busy->warm = busy->share->ways * DNA_ONE;
+    }
+}
+
+static void share_bandwidth(const struct dna_state *state, struct busy *busy,
+                            unsigned int nr)
+{
+    const struct dna_limits *limits = &state->limits;
+    unsigned int spare = limits->bandwidth - nr * limits->min_bandwidth, i, c;
+
+    for ( i = 0; i < nr; i++ )
+    {
+        const int64_t *rates = busy[i].job->rate;
+        const int64_t *rate =
+            &rates[DNA_AT(*busy[i].warm / DNA_ONE, limits->min_bandwidth)];
+        uint64_t full = rates[DNA_AT(limits->ways, limits->bandwidth)];
+        uint64_t scale = ((uint64_t)busy[i].weight * DNA_ONE << 32) / full;
+        /* A table that says that a job needs no bandwidth may be wrong. */
+        int32_t cushion = busy[i].weight * DNA_ONE / 1000 *
+                          state->params[CUSHION];
+
+        for ( c = 0; c <= spare; c++, cushion /= 2 )
+            busy[i].scores->own[c] =
+                (int32_t)(least(rate[c], MOST_SPEED * full) * scale >> 32) -
+                cushion;
+    }
+
+    divide(busy, nr, 0, spare);
+    for ( i = 0; i < nr; i++ )
+        busy[i].share->bandwidth = limits->min_bandwidth + busy[i].column;
+}
+
+/* The core that is furthest behind, if it is far behind, or else none. */
+static unsigned int lost_core(const struct dna_state *state)
+{
+    unsigned int i, lost = DNA_MAX_CORES;
+    int64_t worst = 0;
+
+    for ( i = 0; state->params[GIVE_UP] && i < state->nr_cores; i++ )
+    {
+        const struct dna_running *core = &state->cores[i];
+
+        if ( core->job && core->slack < worst &&
+             -core->slack / state->params[GIVE_UP] >
+             (int64_t)dna_table_cell(core->job->table, state->limits.ways,
+                                     state->limits.bandwidth)->mean_ns / 100 )
+        {
+            worst = core->slack;
+            lost = i;
+        }
+    }
+
+    return lost;
+}
+
+/* Demand relative to the greatest, squared `urgency` times. */
+static void weigh(const struct dna_state *state, struct busy *busy,
+                  unsigned int nr)
+{
+    uint32_t most = 1, times;
+    unsigned int i;
+
+    for ( i = 0; i < nr; i++ )
+        most = busy[i].weight > most ? busy[i].weight : most;
+
+    for ( i = 0; i < nr; i++ )
+    {
+        uint32_t weight = busy[i].weight * DNA_ONE / most;
+
+        for ( times = state->params[URGENCY]; times--; )
+            weight = weight * weight / DNA_ONE;
+        busy[i].weight = weight ?: 1;
+    }
+}
+
+static void cf_check decide(struct dna_state *state, struct dna_share *shares)
+{
+    struct memory *memory = (void *)state->memory;
+    uint64_t elapsed = least(state->now - memory->last, LONGEST_NS), fill = 0;
+    unsigned int i, nr = 0, lost = lost_core(state);
+    bool replan = state->now >= memory->next_plan;
+    struct busy busy[DNA_MAX_CORES];
+
+    memory->last = state->now;
+
+    for ( i = 0; i < state->nr_cores; i++ )
+    {
+        const struct dna_running *core = &state->cores[i];
+        bool fresh = core->fresh || !shares[i].ways || !memory->warm[i];
+
+        replan |= core->job ? fresh : shares[i].ways;
+        if ( !core->job )
+        {
+            shares[i] = (struct dna_share){ 0, 0 };
+            continue;
+        }
+
+        fill = fill_ns(core->job->table);
+        memory->warm[i] = least(
+            memory->warm[i] + elapsed * shares[i].bandwidth * DNA_ONE / fill,
+            shares[i].ways * DNA_ONE);
+        busy[nr++] = (struct busy){
+            .job = core->job,
+            .scores = dna_cursor_scratch(core->job),
+            .share = &shares[i],
+            .warm = &memory->warm[i],
+            .weight = i == lost ? DNA_ONE / 2 : least(core->demand, DNA_ONE),
+            .fresh = fresh,
+        };
+    }
+    if ( !nr )
+        return;
+
+    weigh(state, busy, nr);
+    if ( replan )
+    {
+        uint64_t gap = fill * state->params[REPLAN] / 100;
+
+        plan_ways(state, busy, nr);
+        memory->next_plan = state->now +
+                            (gap > LEAST_REPLAN_NS ? gap : LEAST_REPLAN_NS);
+    }
+    share_bandwidth(state, busy, nr);
+}
+
+const struct dna_policy dna_policy_pace = {
+    .name         = "pace",
+    .params       = params,
+    .needs_tables = true,
+    .needs_jobs   = true,
+    .needs_slack  = true,
+    .needs_demand = true,
+    .decide       = decide,
+};
