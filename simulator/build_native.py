@@ -68,6 +68,7 @@ void dna_plan(const struct dna_policy *, struct dna_state *, const struct dna_lo
               struct dna_plan_space *);
 const char *dna_set_params(const struct dna_policy *, const char *, struct dna_state *);
 const char *dna_decide(const struct dna_policy *, struct dna_state *, struct dna_share *);
+unsigned int dna_usual_min_ways(unsigned int);
 const char *dna_limits_check(const struct dna_limits *, unsigned int);
 
 uint32_t dna_background_mask(unsigned int);
