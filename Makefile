@@ -66,7 +66,9 @@ bench: release
 	@$(BIN)/python bench/phase_quality.py
 	@$(BIN)/python bench/phase_speed.py
 	@$(BIN)/python bench/paper.py
+	@$(BIN)/python bench/policies.py
 	@$(BIN)/python bench/emulator.py
+	@$(BIN)/python bench/on_xen.py
 
 validate: release
 	@$(BIN)/python bench/validate.py out/validation

@@ -4,57 +4,77 @@
 import re
 import subprocess
 import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from dna_allocator.native import LoadedTable
 from dna_common.progress import columns
-from dna_phasegen import authors
-from dna_phasegen.importing import import_table
-from dna_phasegen.table import write_table
+from dna_phasegen.table import configs, read_table, write_table
+from mixes import SENSITIVE, table_mixes
 
 SOURCE = Path("xen/common/sched/dna/alloc")
 # What bears on the instruction count among the flags of a release build of Xen.
 XEN_FLAGS = ["-O2", "-fomit-frame-pointer", "-mgeneral-regs-only", "-fno-builtin", "-fpie"]
-TICKS = 20_000
+XEN_FLAGS += ["-fno-strict-aliasing"]
+TICKS = 5000
+POLICIES = ("dna", "dadna", "pace")
 
 
-def instructions_a_tick(program: Path, policy: str, tables: list[Path]) -> int:
-    out = program.with_suffix(".out")
+class Shape(NamedTuple):
+    cores: int = 4
+    size: int = 20
+    tasks: int = 3
+
+
+def measure(program: Path, policy: str, shape: Shape, tables: list[Path]) -> tuple[str, str]:
+    """The mean, 99th percentile and maximum, and a digest of the decisions."""
+    out, (name, _, parameters) = program.with_suffix(".out"), policy.partition(" ")
     options = ["--tool=callgrind", "--toggle-collect=tick", f"--callgrind-out-file={out}", "-q"]
-    subprocess.run(["valgrind", *options, program, policy, str(TICKS), *tables], check=True)
-    return round(int(re.findall(r"^summary: (\d+)", out.read_text(), re.MULTILINE)[0]) / TICKS)
+    options += ["--dump-after=tick", "--combine-dumps=yes"]
+    arguments = [name, parameters, *map(str, (*shape, TICKS, *tables))]
+    digest = subprocess.check_output(["valgrind", *options, program, *arguments], text=True)
+    counts = np.array(re.findall(r"^summary: (\d+)", out.read_text(), re.MULTILINE), int)[:TICKS]
+    return f"{counts.mean():.0f} / {np.percentile(counts, 99):.0f} / {counts.max()}", digest
 
 
-def mixes(scratch: Path) -> dict[str, list[Path]]:
-    names = ("controller", "sort", "sqlite3", "xz")
-    found = {"shipped tables": [Path(f"workloads/tables/{name}.dna") for name in names]}
-    old, new = authors.data_set("canneal-2021", scratch), authors.data_set("tables-2024", scratch)
-    if not (old and new):
-        print(f"Skipping the authors' tables, since {authors.VARIABLE} is not set.")
-        return found
+def stretched(path: Path, out: Path) -> Path:
+    """To 32 x 32, by repeating configurations."""
+    table = read_table(path)
+    cells = {(w, b): table.cells[-(-w * 20 // 32), -(-b * 20 // 32)] for w, b in configs(32, 32)}
+    write_table(replace(table, cells=cells), out)
+    return out
 
-    folders = [old, *(new / name for name in ("fft", "canneal", "freqmine", "radiosity"))]
-    tables = [scratch / f"{number}.dna" for number in range(len(folders))]
-    for folder, table in zip(folders, tables, strict=True):
-        write_table(import_table(folder, lambda _: None), table)
-    return found | {
-        "authors' canneal 2021 and fft": tables[:2] * 2,
-        "authors' canneal 2021 x 4": tables[:1] * 4,
-        "authors' four of 2024": tables[1:],
-    }
+
+def cases(scratch: Path) -> Iterator[tuple[str, Shape, list[Path]]]:
+    mixes = table_mixes(scratch)
+    for name, tables in mixes.items():
+        yield name, Shape(), tables[:4]
+    if tables := mixes.get(SENSITIVE, []):
+        yield f"{SENSITIVE}, 8 cores", Shape(cores=8), tables
+        yield f"{SENSITIVE}, 30 tasks a core", Shape(tasks=30), tables
+        large = [stretched(table, scratch / f"large-{table.name}") for table in tables]
+        yield f"{SENSITIVE}, 16 cores, 32 x 32", Shape(cores=16, size=32), large
 
 
 def main(scratch: Path) -> None:
     program = scratch / "tick"
-    sources = ["bench/tick.c", *map(str, SOURCE.glob("*.c"))]
+    sources = ["bench/tick.c", "bench/plain.c", *map(str, SOURCE.glob("*.c"))]
     flags = [*XEN_FLAGS, "-Wall", "-Werror", f"-I{SOURCE}"]
     subprocess.run(["cc", *flags, "-o", program, *sources], check=True)
 
-    rows: list[list[object]] = [["4 busy cores, 20 x 20", "dna", "dadna", "largest table, KiB"]]
-    for name, tables in mixes(scratch).items():
-        costs = [instructions_a_tick(program, policy, tables) for policy in ("dna", "dadna")]
+    policies = ("plain", *POLICIES, "dna hold_ms=4")
+    rows: list[list[object]] = [["tables", *policies, "largest, KiB"]]
+    for name, shape, tables in cases(scratch):
+        costs, digests = zip(*(measure(program, p, shape, tables) for p in policies), strict=True)
+        if digests[0] != digests[1]:
+            raise SystemExit(f"on {name}, dna does not decide as the plain transcription does")
         rows.append([name, *costs, max(LoadedTable(t.read_bytes()).bytes for t in tables) // 1024])
-    print(f"Allocator compiled for this machine: mean instructions a tick\n{columns(rows)}\n")
+    print("Allocator compiled for this machine: instructions a tick, mean / 99th / maximum")
+    print(f"{columns(rows)}\n")
 
 
 if __name__ == "__main__":

@@ -14,26 +14,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dna_common.progress import columns, say
-from dna_phasegen import authors, import_table, write_table
-from dna_scripts.experiment import read_experiment
+from mixes import EXAMPLE, OF_2024, table_mixes
 
-EXAMPLE = Path("scripts/examples/paper.toml")
 SHOWN = ("2.6", "3.2")
-
-
-def mixes(scratch: Path) -> Iterator[tuple[str, list[Path], tuple[int, ...]]]:
-    tables = [(EXAMPLE.parent / name).resolve() for name in read_experiment(EXAMPLE).tables]
-    yield "shipped", tables, (0, 1, 2)
-    old, new = authors.data_set("canneal-2021", scratch), authors.data_set("tables-2024", scratch)
-    if not (old and new):
-        print(f"Skipping the authors' tables, since {authors.VARIABLE} is not set.")
-        return
-    folders = [old, *(new / name for name in ("fft", "canneal", "freqmine", "radiosity"))]
-    tables = [scratch / f"{number}.dna" for number in range(len(folders))]
-    for folder, table in zip(folders, tables, strict=True):
-        write_table(import_table(folder, lambda _: None), table)
-    yield "canneal 2021 and fft", tables[:2], (0, 1, 2)
-    yield "four of 2024", tables[1:], (1,)
 
 
 def run(tables: list[Path], refill: int, out: Path) -> list[object]:
@@ -73,8 +56,8 @@ def main(scratch: Path) -> None:
     costs: list[list[object]] = [["tables", "refill", "s", "MiB"]]
     header = ["tables", "refill", "policy", *(f"sets at {u}" for u in SHOWN), "of 225", "missed"]
     results: list[list[object]] = [[*header, "mean lower by", "p99.99", "worst"]]
-    for name, tables, refills in mixes(scratch):
-        for refill in refills:
+    for name, tables in table_mixes(scratch).items():
+        for refill in (1,) if name == OF_2024 else (0, 1, 2):
             say(f"Simulating on {name} at refill {refill}")
             costs.append([name, refill, *run(tables, refill, out := scratch / "out")])
             results += [[name, refill, *row] for row in figures(out)]

@@ -1,29 +1,36 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * tick POLICY TICKS TABLE TABLE TABLE TABLE: four busy cores, each running its
- * table's job over and over at the rate that its share gives it.  Callgrind
- * counts tick(), which does what Xen's decider does apart from register writes.
+ * tick POLICY PARAMETERS CORES SIZE TASKS TICKS TABLE...: busy cores with SIZE
+ * ways and partitions, each running a table's job over and over at the rate
+ * that its share gives it, with TASKS - 1 more waiting.  Callgrind counts
+ * tick(), which does what Xen does apart from locks and registers.  It prints
+ * a digest of the decisions.
  */
 
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "jobs.h"
 #include "masks.h"
 #include "policy.h"
 #include "reader.h"
 
-#define CORES   4
-#define WAITING 2
-#define TICK_NS 1000000
+#define MOST_TASKS  64
+#define TICK_NS     1000000
+#define FIRST_TABLE 7
 
-static struct dna_state state = { .limits = { 20, 20, 3, 1 }, .nr_cores = CORES };
-static struct dna_share shares[CORES];
-static struct dna_cursor cursors[CORES];
-static uint64_t done[CORES];
-static int64_t deadline[CORES];
-static uint32_t masks[2][CORES];
+extern const struct dna_policy plain;
+
+static struct dna_state state;
+static struct dna_share shares[DNA_MAX_CORES];
+static struct dna_cursor cursors[DNA_MAX_CORES];
+static struct dna_jobs jobs[DNA_MAX_CORES][MOST_TASKS];
+static const struct dna_table *tables[DNA_MAX_CORES][MOST_TASKS];
+static uint64_t done[DNA_MAX_CORES];
+static uint32_t masks[2][DNA_MAX_CORES];
+static unsigned int nr_tasks;
 
 static struct dna_table *load(const char *path)
 {
@@ -39,71 +46,118 @@ static struct dna_table *load(const char *path)
     return table;
 }
 
-void __attribute__((noipa)) tick(const struct dna_policy *policy, int64_t now)
+static int64_t slack(unsigned int core)
 {
-    unsigned int core, i, turn = now / TICK_NS % 2;
-    uint8_t order[CORES];
+    struct dna_waiting waiting[MOST_TASKS];
+    unsigned int i;
 
-    for ( core = 0; core < CORES; core++ )
+    for ( i = 1; i < nr_tasks; i++ )
+        waiting[i - 1] = (struct dna_waiting){
+            dna_head_deadline(&jobs[core][i]),
+            dna_work_left(tables[core][i], &state.limits, 0),
+        };
+
+    return dna_virtual_deadline(dna_head_deadline(jobs[core]), waiting,
+                                nr_tasks - 1) - state.now;
+}
+
+static uint32_t demand(unsigned int core)
+{
+    struct dna_due due[MOST_TASKS];
+    unsigned int i;
+
+    for ( i = 0; i < nr_tasks; i++ )
+        due[i] = dna_due_of(&jobs[core][i], tables[core][i], &state.limits,
+                            i ? 0 : done[core]);
+
+    return dna_demand(due, nr_tasks, state.now);
+}
+
+void __attribute__((noipa)) tick(const struct dna_policy *policy, int turn)
+{
+    uint8_t order[DNA_MAX_CORES];
+    unsigned int core;
+
+    for ( core = 0; core < state.nr_cores; core++ )
     {
-        struct dna_waiting waiting[WAITING];
-
         dna_cursor_seek(&cursors[core], done[core]);
-        if ( !policy->needs_slack )
-            continue;
-
-        /* The next cores' programs stand in for jobs that wait on this one. */
-        for ( i = 0; i < WAITING; i++ )
-        {
-            const struct dna_table *table = cursors[(core + i + 1) % CORES].table;
-
-            waiting[i].work = dna_work_left(table, &state.limits, 0);
-            waiting[i].deadline = deadline[core] + (i + 2) * waiting[i].work;
-        }
         state.cores[core].slack =
-            dna_virtual_deadline(deadline[core], waiting, WAITING) - now;
+            policy->needs_slack ? slack(core)
+                                : dna_head_deadline(jobs[core]) - state.now;
+        if ( policy->needs_demand )
+            state.cores[core].demand = demand(core);
     }
 
-    policy->decide(&state, shares);
-    dna_lay_out(shares, CORES, state.limits.ways, masks[turn]);
-    dna_write_order(masks[!turn], masks[turn], CORES, order);
+    if ( dna_decide(policy, &state, shares) )
+        abort();
+    dna_lay_out(shares, state.nr_cores, state.limits.ways, masks[turn]);
+    dna_write_order(masks[!turn], masks[turn], state.nr_cores, order);
+}
+
+/* Deadlines go from tight to loose, so that they give a policy work to do. */
+static void release(unsigned int core)
+{
+    int64_t deadline = 0;
+    unsigned int i;
+
+    for ( i = 0; i < nr_tasks; i++ )
+    {
+        int64_t work = dna_work_left(tables[core][i], &state.limits, 0);
+
+        deadline += work * (5 + core % 4) / 4;
+        jobs[core][i] = (struct dna_jobs){
+            state.now, 2 * nr_tasks * work, deadline, 1,
+        };
+    }
 }
 
 int main(int argc, char **argv)
 {
-    const struct dna_policy *policy = argc == 3 + CORES ? dna_policy_find(argv[1])
-                                                        : NULL;
-    unsigned int core;
-    int64_t now;
+    const struct dna_policy *policy;
+    unsigned int core, i, size;
+    uint64_t digest = 0;
+    long turn;
 
-    if ( !policy )
-        errx(2, "usage: tick POLICY TICKS TABLE TABLE TABLE TABLE");
+    if ( argc <= FIRST_TABLE )
+        errx(2, "usage: tick POLICY PARAMETERS CORES SIZE TASKS TICKS TABLE...");
 
-    for ( core = 0; core < CORES; core++ )
+    policy = strcmp(argv[1], plain.name) ? dna_policy_find(argv[1]) : &plain;
+    if ( !policy || dna_set_params(policy, argv[2], &state) )
+        errx(2, "no such policy or parameter");
+    state.nr_cores = atoi(argv[3]);
+    size = atoi(argv[4]);
+    state.limits = (struct dna_limits){ size, size, state.nr_cores > 4 ? 2 : 3, 1 };
+    nr_tasks = atoi(argv[5]);
+
+    for ( core = 0; core < state.nr_cores; core++ )
     {
-        dna_cursor_init(&cursors[core], load(argv[3 + core]));
+        tables[core][0] = load(argv[FIRST_TABLE + core % (argc - FIRST_TABLE)]);
+        dna_cursor_init(&cursors[core], tables[core][0]);
         state.cores[core].job = &cursors[core];
     }
+    for ( core = 0; core < state.nr_cores; core++ )
+        for ( i = 1; i < nr_tasks; i++ )
+            tables[core][i] = tables[(core + i) % state.nr_cores][0];
 
-    for ( now = 0; now < atol(argv[2]) * TICK_NS; now += TICK_NS )
+    for ( turn = 0; turn < atol(argv[6]); turn++, state.now += TICK_NS )
     {
-        for ( core = 0; core < CORES; core++ )
-            if ( !done[core] )
-                /* From tight to loose, so that DADNA has work to do. */
-                deadline[core] = now + (5 + core) * dna_work_left(
-                    cursors[core].table, &state.limits, 0) / 4;
+        for ( core = 0; core < state.nr_cores; core++ )
+            if ( (state.cores[core].fresh = !done[core]) )
+                release(core);
 
-        tick(policy, now);
+        tick(policy, turn % 2);
 
-        for ( core = 0; core < CORES; core++ )
+        for ( core = 0; core < state.nr_cores; core++ )
         {
             size_t at = DNA_AT(shares[core].ways, shares[core].bandwidth);
 
+            digest = digest * 1000003 + at;
             done[core] += cursors[core].rate[at] / (1000000000 / TICK_NS) + 1;
             if ( dna_cursor_time_left(&cursors[core], at) <= TICK_NS )
                 done[core] = 0;
         }
     }
+    printf("%lx\n", digest);
 
     return 0;
 }

@@ -119,5 +119,11 @@ builder.set_source(
     include_dirs=[str(SOURCE), "simulator"],
     libraries=["m"],
     # Fused multiply-adds would make results differ from one CPU to another.
-    extra_compile_args=["-O2", "-Wall", "-ffp-contract=off", "-fvisibility=hidden", "-fno-strict-aliasing"],
+    extra_compile_args=[
+        "-O2",
+        "-Wall",
+        "-ffp-contract=off",
+        "-fvisibility=hidden",
+        "-fno-strict-aliasing",
+    ],
 )

@@ -85,11 +85,8 @@ static uint32_t demand_of(const struct sim *sim, unsigned int core)
 
     for_each_task ( task, sim )
         if ( task->core == core && dna_has_begun(&task->jobs, sim->now) )
-            due[nr++] = (struct dna_due){
-                dna_head_deadline(&task->jobs),
-                dna_work_left(task->table, &sim->state.limits, task->done),
-                task->utilisation,
-            };
+            due[nr++] = dna_due_of(&task->jobs, task->table, &sim->state.limits,
+                                   task->done);
 
     return dna_demand(due, nr, sim->now);
 }
@@ -133,8 +130,7 @@ static void decide(struct sim *sim)
         if ( !job )
             continue;
         dna_cursor_seek(&job->cursor, job->done);
-        if ( policy->needs_slack )
-            sim->state.cores[i].slack = deadline_of(sim, job) - sim->now;
+        sim->state.cores[i].slack = deadline_of(sim, job) - sim->now;
         if ( policy->needs_demand )
             sim->state.cores[i].demand = demand_of(sim, i);
         sim->state.cores[i].fresh = sim->cores[i].fresh;
@@ -282,8 +278,6 @@ void sim_start(struct sim *sim, struct dna_plan_space *space)
     for_each_task ( task, sim )
     {
         dna_cursor_init(&task->cursor, task->table);
-        task->utilisation = dna_utilisation(task->table, &sim->state.limits,
-                                            task->jobs.period);
         loads[task - sim->tasks] =
             (struct dna_load){ task->table, task->jobs.period, task->core };
     }

@@ -33,7 +33,6 @@ struct sim_task {
     struct dna_cursor cursor;
     double done;                /* instructions of the head job */
     int64_t execution;
-    uint32_t utilisation;
 };
 
 struct sim {

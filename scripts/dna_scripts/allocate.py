@@ -43,6 +43,12 @@ def parse_core(text: str) -> Core | None:
     return Core(table, done, native.Job(native.LoadedTable(to_bytes(table)), done, slack))
 
 
+def parse_setting(text: str) -> tuple[str, int]:
+    if not (found := re.fullmatch(r"(\w+)=(\d{1,10})", text, re.ASCII)):
+        raise DnaError(f"cannot read {text!r}: expected NAME=WHOLE_NUMBER")
+    return found[1], int(found[2])
+
+
 @dataclass(frozen=True)
 class Allocation:
     policy: str
@@ -62,11 +68,17 @@ def _load(number: int, core: Core, limits: native.Limits) -> native.Load:
 
 
 def allocate(
-    policy: str, cores: Sequence[Core | None], limits: native.Limits, cache_ways: int
+    policy: str,
+    cores: Sequence[Core | None],
+    limits: native.Limits,
+    cache_ways: int,
+    settings: native.Settings | None = None,
 ) -> Allocation:
     planned = native.is_planned(policy)
     loads = [_load(n, core, limits) for n, core in enumerate(cores) if core and planned]
-    decision = native.decide(policy, limits, [core.job if core else None for core in cores], loads)
+    decision = native.decide(
+        policy, limits, [core.job if core else None for core in cores], loads, settings
+    )
     own = native.lay_out([share.ways for share in decision.shares], cache_ways)
     masks = [mask or native.background_mask(cache_ways) for mask in own]
     return Allocation(policy, cores, limits, decision, masks)
@@ -98,6 +110,11 @@ def _remarks(allocation: Allocation) -> list[str]:
                 f"  core {n} has none, so its period is its worst time with everything"
                 for n in unset
             ),
+        ]
+    if native.uses_demand(allocation.policy):
+        return [
+            f"  core {n} needs {job.demand(allocation.limits) / native.ONE:.0%} of its full speed"
+            for n, job in busy
         ]
     if not native.uses_slack(allocation.policy):
         return []

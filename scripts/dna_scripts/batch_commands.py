@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The dna commands that run experiments and show their results."""
 
+import itertools
 import re
 import sys
 from importlib import resources
@@ -52,6 +53,31 @@ def run(
     results = run_experiment(experiment, output, where, find_build, timeline, kernel)
     click.echo(report(results, output))
     click.echo(f"Every job: {output / 'jobs.csv'}")
+
+
+@click.command()
+@click.argument("experiment", metavar="EXPERIMENT.toml", type=FILE)
+def check(experiment: Path) -> None:
+    """Say whether each task set is schedulable under each policy, without running it on Xen.
+
+    The exit status is 0 only if all of them are.
+    """
+    from dna_scripts import check as analysis
+    from dna_scripts.experiment import read_experiment
+    from dna_scripts.plan import Plan, read_tables
+
+    asked = read_experiment(experiment)
+    plan, answers = Plan.of(asked, read_tables(asked, experiment.parent)), set()
+    click.echo(f"{'utilization':12}{'taskset':8}{'policy':8}{'verdict':15}reason")
+    for utilization, number in itertools.product(plan.utilizations, range(asked.tasksets)):
+        tasks = plan.taskset(utilization, number)
+        for policy in asked.policies:
+            answer, reason = analysis.check(plan, tasks, policy)
+            click.echo(f"{utilization:<12g}{number:<8}{policy:7} {answer:15}{reason}")
+            answers.add(answer)
+    click.echo(f"\n{analysis.ASSUMPTIONS}")
+    if answers != {analysis.YES}:
+        raise click.exceptions.Exit(1)
 
 
 @click.command("report")

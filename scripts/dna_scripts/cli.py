@@ -145,6 +145,7 @@ main.add_command(table_commands.phases)
 main.add_command(table_commands.import_)
 main.add_command(table_commands.show)
 main.add_command(batch_commands.example)
+main.add_command(batch_commands.check)
 main.add_command(batch_commands.run)
 main.add_command(batch_commands.report_)
 main.add_command(batch_commands.timeline)
@@ -160,6 +161,9 @@ main.add_command(batch_commands.job_stats)
 @click.option("--min-ways", type=GRID_SIZE, help="For each busy core: 3, or 2 below 15 ways.")
 @click.option("--min-bandwidth", default=1, type=GRID_SIZE, help="For each busy core.")
 @click.option("--exclusive", is_flag=True, help="Keep the top two ways for dom0.")
+@click.option(
+    "--set", "settings", multiple=True, metavar="NAME=VALUE", help="A parameter of the policy."
+)
 def allocate(
     cores: tuple[str, ...],
     policy: str,
@@ -169,6 +173,7 @@ def allocate(
     min_ways: int | None,
     min_bandwidth: int,
     exclusive: bool,
+    settings: tuple[str, ...],
 ) -> None:
     """Make one decision, as Xen would, and explain it.
 
@@ -183,7 +188,7 @@ def allocate(
     bandwidth = bandwidth or min(grid[1] for grid in grids)
     min_ways = min_ways or native.usual_min_ways(ways)
     limits = native.Limits(max(0, ways - 2 * exclusive), bandwidth, min_ways, min_bandwidth)
-    allocation = one.allocate(policy, parsed, limits, ways)
+    allocation = one.allocate(policy, parsed, limits, ways, dict(map(one.parse_setting, settings)))
     click.echo(one.as_json(allocation) if json else one.explain(allocation))
 
 

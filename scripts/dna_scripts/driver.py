@@ -3,6 +3,7 @@
 
 from collections.abc import Sequence
 
+from dna_allocator.native import Settings
 from dna_common.errors import DnaError
 from dna_scripts.results import Outcome, outcome_from_records
 from dna_scripts.tasksets import Task
@@ -74,11 +75,15 @@ class Driver:
         if idle:
             record.update(task=None, job=None, instructions=None, deadline_ns=None, seen_ns=None)
 
-    def run(self, policy: str, duration_s: float, decisions: bool) -> Outcome:
+    def run(
+        self, policy: str, duration_s: float, decisions: bool, settings: Settings | None = None
+    ) -> Outcome:
         """Times in the outcome count from the common start."""
-        self.xen.set_policy(policy)
+        self.xen.set_policy(policy, *(f"{k}={value}" for k, value in (settings or {}).items()))
         logs = self._release(f"--duration={duration_s:.9f}s", decisions)
         stats, cores = self.xen.query("stats"), self.xen.query("show")
+        if stats.get("illegal"):
+            raise DnaError(f"Xen overruled {stats['illegal']} illegal decisions by policy {policy}")
 
         first = min(job["release_ns"] for job in logs["jobs"])
         start = first - 1000 * min(task.start_us for task in self._tasks)

@@ -54,6 +54,7 @@ class Experiment(BaseModel):
     unit_mbps: int | None = Field(None, ge=3, le=10_000)
     force: bool = False
     programs: dict[str, str] = {}
+    parameters: dict[Annotated[str, AnyCase], dict[str, int]] = {}
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
@@ -94,6 +95,13 @@ def _check(experiment: Experiment) -> str | None:
     if unknown := [policy for policy in experiment.policies if policy not in known]:
         hint = suggestion(unknown[0], known)
         return f"there is no policy {unknown[0]!r}{hint}: use {', '.join(known)}"
+    for policy, settings in experiment.parameters.items():
+        if policy not in experiment.policies:
+            return f"[parameters.{policy}] is for a policy that is not among the policies"
+        try:
+            native.check_parameters(policy, settings)
+        except DnaError as error:
+            return str(error)
     for key in ("policies", "utilizations"):
         if len(set(values := getattr(experiment, key))) < len(values):
             return f"{key} lists the same value twice"

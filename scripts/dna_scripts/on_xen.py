@@ -91,4 +91,6 @@ class ExperimentJob:
     def do(self, xen: Xen, item: Order) -> Outcome:
         driver = self._drivers[xen]
         driver.bind(item.tasks)
-        return driver.run(item.run.policy, self.plan.experiment.duration_s, item.log_decisions)
+        asked, policy = self.plan.experiment, item.run.policy
+        settings = asked.parameters.get(policy)
+        return driver.run(policy, asked.duration_s, item.log_decisions, settings)

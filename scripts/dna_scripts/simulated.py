@@ -56,7 +56,7 @@ def _luck(key: str, jobs: int) -> NDArray[np.float64]:
     return np.asarray(bits.reshape(-1, 2).sum(axis=1) / 0xFFFF - 1)
 
 
-def _periodic(plan: Plan, tasks: Sequence[Task], run: Run) -> list[Periodic]:
+def periodic_tasks(plan: Plan, tasks: Sequence[Task], run: Run) -> list[Periodic]:
     asked, made, all_jobs, work_ns = plan.experiment, [], 0, 0.0
     for number, task in enumerate(tasks):
         end_ns = min(round(asked.duration_s * 1e9), task.stop_us * 1000 or 10**18)
@@ -87,8 +87,9 @@ def _periodic(plan: Plan, tasks: Sequence[Task], run: Run) -> list[Periodic]:
 def run_one(
     plan: Plan, tasks: Sequence[Task], run: Run, logged_ns: tuple[int, int] | None = None
 ) -> Outcome:
-    periodic = _periodic(plan, tasks, run)
-    jobs, decisions = simulate(run.policy, plan.limits, plan.experiment.cores, periodic, logged_ns)
+    periodic = periodic_tasks(plan, tasks, run)
+    cores, settings = plan.experiment.cores, plan.experiment.parameters.get(run.policy)
+    jobs, decisions = simulate(run.policy, plan.limits, cores, periodic, logged_ns, settings)
     return Outcome(list(tasks), jobs, decisions if logged_ns else {})
 
 

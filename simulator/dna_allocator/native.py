@@ -16,6 +16,7 @@ MAX_FILE_SIZE: int = lib.DNA_MAX_FILE_SIZE
 MAX_INSTRUCTIONS: int = lib.DNA_MAX_INSTRUCTIONS
 MAX_RATE: int = lib.DNA_MAX_RATE
 SOURCE_DIGEST = f"{lib.SOURCE_DIGEST:012x}"
+ONE: int = lib.DNA_ONE
 NO_DEADLINE = 1 << 62
 
 
@@ -95,6 +96,13 @@ class Job:
     def time_left(self, ways: int, bandwidth: int) -> int:
         return int(lib.dna_cursor_time_left(self.pointer, self._at(ways, bandwidth)))
 
+    def demand(self, limits: Limits) -> int:
+        """As if it were alone on its core. With no deadline it just fills that."""
+        if self.slack_ns == NO_DEADLINE:
+            return ONE
+        due = [(self.slack_ns, self.time_left(limits.ways, limits.bandwidth), 0)]
+        return int(lib.dna_demand(due, 1, 0))
+
     def theta(self, ways: int, bandwidth: int, dc: int, db: int) -> float:
         """The mean gain in rate from up to dc more ways and db more bandwidth."""
         at = self._at(ways, bandwidth)
@@ -143,11 +151,17 @@ def parameters(policy: str) -> list[Parameter]:
     return found
 
 
-def set_parameters(policy: str, settings: Settings | None, state: Any) -> None:
-    for name, value in (settings or {}).items():
+def check_parameters(policy: str, settings: Settings) -> None:
+    for name, value in settings.items():
         if not any(p.name == name and p.least <= value <= p.most for p in parameters(policy)):
             takes = ", ".join(f"{p.name} ({p.least} to {p.most})" for p in parameters(policy))
-            raise DnaError(f"policy {policy} does not take {name}={value}. It has {takes or 'none'}")
+            raise DnaError(
+                f"policy {policy} does not take {name}={value}. It has {takes or 'none'}"
+            )
+
+
+def set_parameters(policy: str, settings: Settings | None, state: Any) -> None:
+    check_parameters(policy, settings or {})
     text = " ".join(f"{name}={value}" for name, value in (settings or {}).items())
     lib.dna_set_params(find_policy(policy), text.encode(), state)
 
@@ -160,6 +174,10 @@ def refuse_if_illegal(policy: str, why: Any) -> None:
 def is_planned(policy: str) -> bool:
     """Does it fix its allocation beforehand, from the tasks' periods?"""
     return bool(find_policy(policy).plan)
+
+
+def uses_demand(policy: str) -> bool:
+    return bool(find_policy(policy).needs_demand)
 
 
 def uses_slack(policy: str) -> bool:
@@ -175,7 +193,11 @@ def check_limits(limits: Limits, cores: int) -> None:
 
 
 def decide(
-    policy: str, limits: Limits, jobs: Sequence[Job | None], tasks: Sequence[Load] = ()
+    policy: str,
+    limits: Limits,
+    jobs: Sequence[Job | None],
+    tasks: Sequence[Load] = (),
+    settings: Settings | None = None,
 ) -> Decision:
     """One decision, with a job or None for each core. A planned policy needs the tasks."""
     chosen = find_policy(policy)
@@ -186,17 +208,21 @@ def decide(
         raise DnaError("a task needs one of the cores, and a period of at least 1 us")
 
     trace = ffi.new("struct dna_trace *")
-    cores = [(job.pointer, job.slack_ns) if job else (ffi.NULL, 0) for job in jobs]
+    cores = [
+        (job.pointer, job.slack_ns, job.demand(limits), True) if job else (ffi.NULL, 0)
+        for job in jobs
+    ]
     state = ffi.new(
         "struct dna_state *",
         {"limits": astuple(limits), "nr_cores": len(jobs), "cores": cores, "trace": trace},
     )
+    set_parameters(policy, settings, state)
     if chosen.plan:
         loads = [(task.table.pointer, task.period_ns, task.core) for task in tasks]
         lib.dna_plan(chosen, state, loads, len(loads), ffi.new("struct dna_plan_space *"))
 
     shares = ffi.new("struct dna_share[]", len(jobs))
-    chosen.decide(state, shares)
+    refuse_if_illegal(policy, lib.dna_decide(chosen, state, shares))
     return Decision(
         [Share(share.ways, share.bandwidth) for share in shares],
         [Grant(grant.core, grant.way, grant.urgent) for grant in trace.grants[0 : trace.nr]],

@@ -227,10 +227,21 @@ static void parse_policy(libxl_dna_policy *policy, int argc, char **argv)
         exit(EXIT_USAGE);
     }
 
-    policy->num_shares = argc - 1;
+    replace_string(&policy->parameters, "");
+    policy->num_shares = 0;
     policy->shares = xrealloc(policy->shares, argc * sizeof(*policy->shares));
-    for (i = 1; i < argc; i++)
-        policy->shares[i - 1] = parse_share(argv[i]);
+
+    for (i = 1; i < argc; i++) {
+        char *before = policy->parameters;
+
+        if (!isalpha((unsigned char)argv[i][0])) {
+            policy->shares[policy->num_shares++] = parse_share(argv[i]);
+            continue;
+        }
+        xasprintf(&policy->parameters, "%s%s%s", before, *before ? " " : "",
+                  argv[i]);
+        free(before);
+    }
 }
 
 int main_dna_policy(int argc, char **argv)

@@ -60,7 +60,7 @@
     { "dna-policy",
       &main_dna_policy, 0, 1,
       "Show or set how cache and bandwidth are allocated",
-      "[options] [dna|dadna|vc2m|even|none|off|static <CPU>=<Ways>,<Bandwidth>...]",
+      "[options] [<Policy> [<Name>=<Value>...]|static <CPU>=<Ways>,<Bandwidth>...]",
       DNA_JSON_HELP
       "-c, --cpupool=POOL        The RTDS pool to manage (default: the only one)\n"
       "-w, --min-ways=N          Least ways for a running task (3, or 2 on a small cache)\n"
@@ -75,7 +75,7 @@
       "-X, --count-xen=0|1       Charge Xen's misses to the core's budget too (0)\n"
       "-k, --housekeeping=TIME   Budget above all jobs for a task's siblings (50us)\n"
       "-K, --housekeeping-period=TIME   How often they get it (10ms)\n"
-      "\nOptions keep their values until they are set again."
+      "\ndna-info lists the policies. Options keep their values until they are set again."
       DNA_TIME_HELP
     },
     { "dna-release",

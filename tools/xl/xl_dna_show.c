@@ -41,6 +41,7 @@ static const struct dna_field info_fields[] = {
     { }
 }, policy_fields[] = {
     { "policy", DNA_TEXT, offsetof(RECORD, policy.name) },
+    INNER(policy, parameters, DNA_TEXT, 0),
     INNER(policy, poolid, DNA_ID, 0),
     INNER(policy, min_ways, DNA_U32, 0),
     INNER(policy, min_bandwidth, DNA_U32, 0),
@@ -66,6 +67,8 @@ static const struct dna_field stats_fields[] = {
     FIELD(mask_writes, DNA_U64, 0),
     FIELD(throttles, DNA_U64, 0),
     FIELD(interrupts, DNA_U64, 0),
+    FIELD(ticks, DNA_U64, 0),
+    FIELD(illegal, DNA_U64, 0),
     { }
 };
 #undef RECORD

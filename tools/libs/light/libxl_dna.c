@@ -261,6 +261,11 @@ int libxl_dna_policy_set(libxl_ctx *ctx, const libxl_dna_policy *p)
     };
     int i, rc = copy_name(gc, policy.name, p->name);
 
+    if (snprintf(policy.parameters, sizeof(policy.parameters), "%s",
+                 p->parameters ?: "") >= sizeof(policy.parameters)) {
+        LOG(ERROR, "the policy's parameters are too long");
+        rc = ERROR_INVAL;
+    }
     if (!rc && policy.nr_shares > XEN_DNA_MAX_CORES) {
         LOG(ERROR, "there can be at most %d shares", XEN_DNA_MAX_CORES);
         rc = ERROR_INVAL;

@@ -38,6 +38,7 @@ static void convert_policy(libxl__gc *gc, const struct xen_dna_policy *in,
 
     *out = (libxl_dna_policy){
         .name = text(gc, in->name),
+        .parameters = text(gc, in->parameters),
         .poolid = in->pool,
         .min_ways = in->min_ways,
         .min_bandwidth = in->min_bandwidth,
@@ -116,6 +117,8 @@ int libxl_dna_get_stats(libxl_ctx *ctx, libxl_dna_stats *stats)
             .mask_writes = in.mask_writes,
             .throttles = in.throttles,
             .interrupts = in.interrupts,
+            .ticks = in.ticks,
+            .illegal = in.illegal,
         };
 
     GC_FREE;

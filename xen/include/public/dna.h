@@ -80,6 +80,7 @@ struct xen_dna_share {
 
 struct xen_dna_policy {
     char name[XEN_DNA_NAME_SIZE];       /* "off" gives stock RTDS */
+    char parameters[XEN_DNA_REASON_SIZE];   /* its own: "NAME=VALUE ..." */
     uint32_t pool;
     uint32_t min_ways, min_bandwidth;
     uint32_t bandwidth;                 /* partitions in all */
@@ -168,6 +169,8 @@ struct xen_dna_stats {
     uint64_t decisions;
     uint64_t cost_mean, cost_p99, cost_max;
     uint64_t mask_writes, throttles, interrupts;
+    uint64_t ticks;                     /* on all cores */
+    uint64_t illegal;                   /* decisions that were overruled */
 };
 
 struct xen_dna_job_record {

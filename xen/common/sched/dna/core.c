@@ -56,6 +56,21 @@ static s_time_t virtual_deadline(const struct dna_core *core, s_time_t now)
     return max_t(s_time_t, dna_virtual_deadline(deadline, waiting, nr), 0);
 }
 
+static uint32_t demand(const struct dna_core *core, s_time_t now)
+{
+    const struct dna_limits *limits = &core->cache->state.limits;
+    struct dna_due due[DNA_MAX_CORE_TASKS];
+    const struct dna_task *task;
+    unsigned int nr = 0;
+
+    for_each_dna_task ( task, core )
+        if ( task->loaded && dna_has_begun(&task->jobs, now) )
+            due[nr++] = dna_due_of(&task->jobs, &task->loaded->table, limits,
+                                   task->counts.instructions);
+
+    return dna_demand(due, nr, now);
+}
+
 void dna_publish(struct dna_core *core, s_time_t now)
 {
     const struct dna_policy *policy = ACCESS_ONCE(dna.policy);
@@ -65,6 +80,8 @@ void dna_publish(struct dna_core *core, s_time_t now)
     if ( !task )
         return;
 
+    if ( policy && policy->needs_demand )
+        core->published.demand = demand(core, now);
     core->published.job = task->jobs.completed;
     core->published.time = now;
     core->published.instructions = task->counts.instructions;
@@ -113,7 +130,7 @@ void cf_check dna_softirq(void)
         return;
 
     if ( test_and_clear_bool(core->wants_decision) )
-        dna_decide(core);
+        dna_run_decider(core);
 
     if ( ACCESS_ONCE(core->next_budget) == core->budget )
         return;
@@ -147,16 +164,39 @@ void dna_request_decision(void)
     }
 }
 
+void dna_ensure_tick(struct dna_core *core, s_time_t now)
+{
+    if ( core->next_tick != STIME_MAX )
+        return;
+
+    core->next_tick = dna_next_multiple(now, MICROSECS(dna.params.tick_us));
+    set_timer(&core->tick, core->next_tick);
+}
+
+/* The last core to publish decides, so that every input is fresh. */
+static bool is_last_to_tick(struct dna_cache *cache, s_time_t now,
+                            s_time_t next)
+{
+    unsigned int i;
+
+    smp_mb();
+    for ( i = 0; i < cache->nr_cores; i++ )
+        if ( ACCESS_ONCE(cache->cores[i]->next_tick) <= now )
+            return false;
+
+    return xchg(&cache->decided, next) != next;
+}
+
 static void cf_check tick(void *data)
 {
     struct dna_core *core = data;
-    struct dna_cache *cache = core->cache;
-    unsigned long all = (1UL << cache->nr_cores) - 1;
-    s_time_t now;
+    s_time_t now, next;
 
     spin_lock_irq(&core->lock);
     now = NOW();
+    next = dna_next_multiple(now, MICROSECS(dna.params.tick_us));
     dna_account(core, now);
+    core->stats.ticks++;
 
     /* The interrupt comes late, and what slipped through is charged now. */
     core->used -= core->budget ? min(core->used, core->allowed) : core->used;
@@ -165,18 +205,19 @@ static void cf_check tick(void *data)
 
     core->switches = 0;
     dna_publish(core, now);
+
+    /* An idle core that owes nothing needs no tick until its next pick. */
+    if ( core->job || core->used || !is_idle_vcpu(current) )
+        set_timer(&core->tick, core->next_tick = next);
+    else
+        core->next_tick = STIME_MAX;
     spin_unlock_irq(&core->lock);
 
-    /* The last core to publish decides, so that every input is fresh. */
-    set_bit(core->index, &cache->ticked);
-    if ( cmpxchg(&cache->ticked, all, 0) == all )
+    if ( is_last_to_tick(core->cache, now, next) )
     {
         core->wants_decision = true;
         raise_softirq(DNA_SOFTIRQ);
     }
-
-    set_timer(&core->tick,
-              dna_next_multiple(now, MICROSECS(dna.params.tick_us)));
 }
 
 void dna_sample(const struct dna_task *task, int32_t status, s_time_t now)
@@ -292,14 +333,13 @@ void dna_cores_start(void)
     struct dna_core *core;
 
     for_each_dna_core ( core )
-        core->cache->ticked = 0;
-    on_selected_cpus(&dna.cpus, start_this_core, NULL, 1);
-
-    for_each_dna_core ( core )
     {
         init_timer(&core->tick, tick, core, core->cpu);
         init_timer(&core->sampler, sampler, core, core->cpu);
+        core->next_tick = STIME_MAX;
     }
+
+    on_selected_cpus(&dna.cpus, start_this_core, NULL, 1);
     dna_restart_ticks();
 }
 

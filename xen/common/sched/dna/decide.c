@@ -127,6 +127,7 @@ static void decide(struct dna_cache *cache, const struct dna_policy *policy)
     s_time_t now = NOW();
     unsigned int i;
     bool busy = false;
+    const char *why;
 
     for ( i = 0; i < cache->nr_cores; i++ )
     {
@@ -135,6 +136,7 @@ static void decide(struct dna_cache *cache, const struct dna_policy *policy)
 
         spin_lock_irq(&core->lock);
         seen[i] = core->published;
+        core->published.fresh = false;
         spin_unlock_irq(&core->lock);
 
         busy |= !!seen[i].task;
@@ -142,16 +144,19 @@ static void decide(struct dna_cache *cache, const struct dna_policy *policy)
         if ( !seen[i].task || !policy->needs_jobs )
             continue;
 
+        running->fresh = seen[i].fresh;
+        running->demand = seen[i].demand;
         running->job = seen[i].task->cursor;
         dna_cursor_seek(running->job, seen[i].instructions);
-        if ( policy->needs_slack )
-            running->slack = seen[i].deadline - seen[i].time;
+        running->slack = seen[i].deadline - seen[i].time;
     }
 
-    if ( policy->decide )
-        policy->decide(&cache->state, cache->shares);
-    else
+    cache->state.now = now;
+    if ( !policy->decide )
         memset(cache->shares, 0, sizeof(cache->shares));
+    else if ( (why = dna_decide(policy, &cache->state, cache->shares)) &&
+              !cache->costs.illegal++ )
+        printk(XENLOG_ERR "DNA: policy %s gave %s\n", policy->name, why);
 
     write_masks(cache, policy->decide);
     send_budgets(cache, seen, policy->decide);
@@ -169,7 +174,7 @@ static void decide(struct dna_cache *cache, const struct dna_policy *policy)
 }
 
 /* On @core's own CPU, since only a cache's own CPUs can write its masks. */
-void dna_decide(const struct dna_core *core)
+void dna_run_decider(const struct dna_core *core)
 {
     struct dna_cache *cache = ACCESS_ONCE(core->cache);
 

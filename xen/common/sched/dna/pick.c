@@ -162,6 +162,7 @@ struct sched_unit *dna_pick_end(struct dna_pick *pick, struct sched_unit *stock,
          (job && job->jobs.completed != core->published.job) )
     {
         core->job = job;
+        core->published.fresh = true;
         dna_publish(core, pick->now);
         if ( core->switches++ < max(dna.params.tick_us / SWITCH_GAP_US,
                                     LEAST_SWITCHES) )
@@ -198,6 +199,9 @@ struct sched_unit *dna_pick_end(struct dna_pick *pick, struct sched_unit *stock,
                     pick->now, MICROSECS(dna.params.housekeeping_period_us)));
 
     core->current_task = next && next->core == core ? next : NULL;
+
+    if ( job || !is_idle_unit(unit) )
+        dna_ensure_tick(core, pick->now);
 
     /* The idle vCPU fills next to nothing, so it may as well keep the class. */
     if ( !is_idle_unit(unit) )

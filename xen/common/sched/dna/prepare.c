@@ -116,7 +116,9 @@ static bool is_same(const struct planning *work,
     for ( i = 0; i < DNA_MAX_CACHES; i++ )
         if ( work->states[i].nr_cores != states[i].nr_cores ||
              memcmp(&work->states[i].limits, &states[i].limits,
-                    sizeof(states[i].limits)) )
+                    sizeof(states[i].limits)) ||
+             memcmp(work->states[i].params, states[i].params,
+                    sizeof(states[i].params)) )
             return false;
 
     return work->policy == policy;
@@ -154,6 +156,29 @@ static int plan(const struct dna_policy *policy, struct dna_state *states)
     return 0;
 }
 
+static int take_params(const struct dna_policy *policy, const char *text,
+                       struct dna_state *state)
+{
+    const char *bad = policy ? dna_set_params(policy, text, state)
+                             : *text ? text : NULL;
+    const struct dna_param *param = policy ? policy->params : NULL;
+    char known[XEN_DNA_REASON_SIZE] = " none";
+    int at = 0, length = 0;
+
+    if ( !bad )
+        return 0;
+
+    for ( ; param && param->name; param++ )
+        at += scnprintf(known + at, sizeof(known) - at, " %s=%u..%u",
+                        param->name, param->least, param->most);
+
+    while ( length < XEN_DNA_NAME_SIZE && bad[length] && bad[length] != ' ' )
+        length++;
+
+    return dna_refuse(-EINVAL, "the policy does not take %.*s. Its parameters:"
+                      "%s", length, bad, known);
+}
+
 int dna_prepare(const struct dna_policy *policy, const struct xen_dna_policy *p,
                 bool releasing, struct dna_state *states)
 {
@@ -178,6 +203,8 @@ int dna_prepare(const struct dna_policy *policy, const struct xen_dna_policy *p,
                               limits.bandwidth, p->min_ways, p->min_bandwidth);
 
         states[i] = (struct dna_state){ .limits = limits, .nr_cores = nr };
+        if ( take_params(policy, p->parameters, &states[i]) )
+            return -EINVAL;
     }
 
     if ( policy == &dna_policy_static )

@@ -99,6 +99,8 @@ struct dna_snapshot {
     uint64_t job, instructions;
     s_time_t time;
     s_time_t deadline;              /* virtual, if the policy needs slack */
+    uint32_t demand;                /* if it needs that */
+    bool fresh;                     /* no decision has seen this job here */
 };
 
 struct dna_core {
@@ -127,9 +129,10 @@ struct dna_core {
     uint64_t used, allowed;
     bool throttled;
 
+    s_time_t next_tick;             /* STIME_MAX while it has nothing to run */
     struct timer tick, sampler;
     struct dna_core_stats {
-        uint64_t misses, interrupts, throttles, throttled_time;
+        uint64_t misses, interrupts, throttles, throttled_time, ticks;
     } stats;
 } __cacheline_aligned;
 
@@ -138,7 +141,7 @@ struct dna_cache {
     spinlock_t lock;
     unsigned int nr_cores;
     struct dna_core *cores[DNA_MAX_CORES];
-    unsigned long ticked;           /* cores that have published this tick */
+    s_time_t decided;               /* the end of the last tick decided for */
 
     struct dna_state state;
     struct dna_share shares[DNA_MAX_CORES];
@@ -147,7 +150,7 @@ struct dna_cache {
     bool was_busy;
 
     struct dna_costs {
-        uint64_t decisions, mask_writes;
+        uint64_t decisions, mask_writes, illegal;
         uint64_t total, max;
         uint64_t buckets[DNA_COST_BUCKETS];
     } costs;
@@ -217,9 +220,10 @@ static inline s_time_t dna_next_multiple(s_time_t time, s_time_t step)
     return time - time % step + step;
 }
 
-/* core.c.  These three are for the core's own CPU, with its lock held. */
+/* core.c.  These four are for the core's own CPU, with its lock held. */
 void dna_account(struct dna_core *core, s_time_t now);
 void dna_publish(struct dna_core *core, s_time_t now);
+void dna_ensure_tick(struct dna_core *core, s_time_t now);
 void dna_sample(const struct dna_task *task, int32_t status, s_time_t now);
 void dna_cores_start(void);
 void dna_cores_stop(void);
@@ -231,7 +235,7 @@ void cf_check dna_alarm(void);
 void cf_check dna_softirq(void);
 
 /* decide.c */
-void dna_decide(const struct dna_core *core);
+void dna_run_decider(const struct dna_core *core);
 void dna_reset_masks(struct dna_cache *cache);
 void dna_lock_caches(void);
 void dna_unlock_caches(void);

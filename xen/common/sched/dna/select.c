@@ -94,6 +94,7 @@ void dna_turn_off(void)
     dna_cores_stop();
     arch_dna_unclaim();
     safe_strcpy(dna.params.name, "off");
+    dna.params.parameters[0] = '\0';
     dna.params.nr_shares = 0;
 }
 

@@ -56,6 +56,7 @@ void dna_get_stats(struct xen_dna_stats *out)
 
         out->decisions += costs->decisions;
         out->mask_writes += costs->mask_writes;
+        out->illegal += costs->illegal;
         out->cost_max = max(out->cost_max, costs->max);
         total += costs->total;
     }
@@ -73,6 +74,7 @@ void dna_get_stats(struct xen_dna_stats *out)
     for ( i = 0; i < DNA_MAX_CORES; i++ )
     {
         out->throttles += dna.cores[i].stats.throttles;
+        out->ticks += dna.cores[i].stats.ticks;
         out->interrupts += dna.cores[i].stats.interrupts;
     }
 }

@@ -295,7 +295,8 @@ static int run(struct xen_sysctl_dna_op *op)
     if ( op->cmd == XEN_DNA_OP_set_policy )
     {
         rc = copy_in(op, &arg.policy, sizeof(arg.policy));
-        if ( rc || !is_terminated(arg.policy.name) )
+        if ( rc || !is_terminated(arg.policy.name) ||
+             !is_terminated(arg.policy.parameters) )
             return rc ?: -EINVAL;
         pool = cpupool_get_by_id(arg.policy.pool);
     }

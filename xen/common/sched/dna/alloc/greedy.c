@@ -7,6 +7,14 @@
 
 #include "policy.h"
 
+/* Not in the paper: between switches, keep a decision for so long. */
+enum { HOLD_MS };
+
+static const struct dna_param params[] = {
+    [HOLD_MS] = { "hold_ms", 0, 0, 1000000 },
+    { }
+};
+
 struct task {
     const struct dna_cursor *job;
     size_t at;                  /* its allocation so far, as DNA_AT() */
@@ -147,10 +155,29 @@ static void finish(const struct round *round, const struct dna_state *state,
         };
 }
 
+static bool is_held(struct dna_state *state, const struct dna_share *shares)
+{
+    uint64_t *until = state->memory;
+    bool held = state->now < (int64_t)*until;
+    unsigned int i;
+
+    for ( i = 0; held && i < state->nr_cores; i++ )
+        held = state->cores[i].job ? !state->cores[i].fresh : !shares[i].ways;
+
+    /* Ticks come a little early or late. */
+    if ( !held && state->params[HOLD_MS] )
+        *until = state->now + state->params[HOLD_MS] * 1000000ULL - 100000;
+
+    return held;
+}
+
 static void cf_check greedy_decide(struct dna_state *state,
                                    struct dna_share *shares)
 {
     struct round round;
+
+    if ( is_held(state, shares) )
+        return;
 
     begin(&round, state);
     refine(&round);
@@ -162,6 +189,9 @@ static void cf_check dadna_decide(struct dna_state *state,
 {
     struct round round;
 
+    if ( is_held(state, shares) )
+        return;
+
     begin(&round, state);
     rescue(&round, state);
     refine(&round);
@@ -170,6 +200,7 @@ static void cf_check dadna_decide(struct dna_state *state,
 
 const struct dna_policy dna_policy_dna = {
     .name         = "dna",
+    .params       = params,
     .needs_tables = true,
     .needs_jobs   = true,
     .decide       = greedy_decide,
@@ -177,6 +208,7 @@ const struct dna_policy dna_policy_dna = {
 
 const struct dna_policy dna_policy_dadna = {
     .name         = "dadna",
+    .params       = params,
     .needs_tables = true,
     .needs_jobs   = true,
     .needs_slack  = true,

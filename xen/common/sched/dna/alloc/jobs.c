@@ -44,17 +44,26 @@ int64_t dna_virtual_deadline(int64_t deadline, struct dna_waiting *waiting,
     return start < deadline ? start : deadline;
 }
 
+#define MOST_WORK (1LL << 50)
+
 static uint32_t ratio(int64_t work, int64_t time)
 {
     return time > work / (DNA_MOST_DEMAND / DNA_ONE) ? work * DNA_ONE / time
                                                      : DNA_MOST_DEMAND;
 }
 
-uint32_t dna_utilisation(const struct dna_table *table,
-                         const struct dna_limits *limits, int64_t period)
+struct dna_due dna_due_of(const struct dna_jobs *jobs,
+                          const struct dna_table *table,
+                          const struct dna_limits *limits, uint64_t done)
 {
-    return ratio(dna_table_cell(table, limits->ways,
-                                limits->bandwidth)->worst_ns, period);
+    int64_t whole =
+        dna_table_cell(table, limits->ways, limits->bandwidth)->worst_ns;
+
+    return (struct dna_due){
+        dna_head_deadline(jobs),
+        done ? dna_work_left(table, limits, done) : whole,
+        ratio(whole, jobs->period),
+    };
 }
 
 /* Later jobs count as an even flow, which errs on the high side. */
@@ -73,12 +82,16 @@ uint32_t dna_demand(struct dna_due *due, unsigned int nr, int64_t now)
         due[j] = moving;
     }
 
-    for ( i = 0; i < nr; i++ )
+    for ( i = 0; i < nr && flow < DNA_MOST_DEMAND; i++ )
     {
         if ( i )
             work += (due[i].deadline - due[i - 1].deadline) / DNA_ONE * flow;
         work += due[i].work;
         flow += due[i].utilisation;
+
+        /* This keeps the next sum within 63 bits, too. */
+        if ( work > MOST_WORK )
+            return DNA_MOST_DEMAND;
 
         demand = ratio(work, due[i].deadline - now);
         most = demand > most ? demand : most;

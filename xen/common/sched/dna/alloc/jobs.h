@@ -105,8 +105,9 @@ struct dna_due {
 #define DNA_ONE             (1U << 12)
 #define DNA_MOST_DEMAND     (16 * DNA_ONE)
 
-uint32_t dna_utilisation(const struct dna_table *table,
-                         const struct dna_limits *limits, int64_t period);
+struct dna_due dna_due_of(const struct dna_jobs *jobs,
+                          const struct dna_table *table,
+                          const struct dna_limits *limits, uint64_t done);
 
 /*
  * How fast a core must run from @now to meet every deadline, as a part of the

@@ -15,14 +15,14 @@ enum { URGENCY, REPLAN, AHEAD, HORIZON, MARGIN, CUSHION, GIVE_UP };
 static const struct dna_param params[] = {
     [URGENCY] = { "urgency", 3, 0, 6 },
     /* In per cent of the time to fill a way with one partition. */
-    [REPLAN]  = { "replan", 70, 0, 100000 },
+    [REPLAN]  = { "replan", 100, 0, 100000 },
     [AHEAD]   = { "ahead", 130, 1, 100000 },
     [HORIZON] = { "horizon", 200, 1, 100000 },
     /* In thousandths of full speed. */
     [MARGIN]  = { "margin", 5, 0, 1000 },
-    [CUSHION] = { "cushion", 10, 0, 1000 },
+    [CUSHION] = { "cushion", 4, 0, 1000 },
     /* In per cent of the job's own time. */
-    [GIVE_UP] = { "give_up", 30, 0, 100000 },
+    [GIVE_UP] = { "give_up", 100, 0, 100000 },
     { }
 };
 
@@ -32,6 +32,11 @@ static const struct dna_param params[] = {
 #define LEAST_REPLAN_NS 4000000
 #define LEAST_SPAN_NS   100000
 #define LONGEST_NS      1000000000
+
+/* A job that can still be saved outranks one that is late already. */
+#define MOST_DEMAND     (DNA_ONE * 9 / 8)
+#define LATE_DEMAND     DNA_ONE
+#define LOST_DEMAND     (DNA_ONE / 3)
 
 /* For a table of unknown origin: the paper's 2 MiB at 70 MB/s. */
 #define USUAL_FILL_NS   30000000
@@ -50,6 +55,7 @@ struct scores {
 struct busy {
     const struct dna_cursor *job;
     struct scores *scores;
+    const int32_t *best;            /* the first core's is its own[] */
     struct dna_share *share;
     uint32_t *warm;
     uint32_t weight;                /* at most DNA_ONE */
@@ -70,10 +76,48 @@ static uint64_t fill_ns(const struct dna_table *table)
            : USUAL_FILL_NS;
 }
 
-/* The best that @busy and the cores before it can do with so much. */
-static inline int32_t best_split(struct busy *busy, unsigned int rows,
-                                 unsigned int columns, unsigned int stride,
-                                 bool choose)
+/* Offer @score for each of @nr cells, on top of what the others make there. */
+static inline void offer(int32_t *best, const int32_t *others, int32_t score,
+                         long nr)
+{
+    /* A third of a tick's cost is here. */
+#pragma GCC unroll 4
+    while ( nr-- )
+    {
+        int32_t sum = others[nr] + score;
+
+        best[nr] = sum > best[nr] ? sum : best[nr];
+    }
+}
+
+/* Fill in this core's best[] from its own[] and the last core's best[]. */
+static void add_core(struct scores *scores, const int32_t *others,
+                     unsigned int rows, unsigned int stride)
+{
+    unsigned int i, r, c, cells = (rows + 1) * stride;
+
+    for ( i = 0; i < cells; i++ )
+        scores->best[i] = others[i] + scores->own[0];
+
+    for ( r = 0; r < cells; r += stride )
+    {
+        int32_t most = r ? scores->own[r - stride] : scores->own[0];
+
+        for ( c = !r; c < stride; c++ )
+        {
+            /* More for no gain cannot be part of a better answer. */
+            if ( scores->own[r + c] <= most )
+                continue;
+            most = scores->own[r + c];
+
+            for ( i = 0; r + i < cells; i += stride )
+                offer(scores->best + r + i + c, others + i, most, stride - c);
+        }
+    }
+}
+
+static void choose(struct busy *busy, unsigned int rows, unsigned int columns,
+                   unsigned int stride)
 {
     int32_t best = -0x7fffffff;
     unsigned int r, c;
@@ -81,39 +125,34 @@ static inline int32_t best_split(struct busy *busy, unsigned int rows,
     for ( r = 0; r <= rows; r++ )
     {
         const int32_t *own = busy->scores->own + r * stride;
-        const int32_t *others = busy[-1].scores->best + (rows - r) * stride;
+        const int32_t *others = busy[-1].best + (rows - r) * stride;
 
         for ( c = 0; c <= columns; c++ )
-        {
-            int32_t sum = own[c] + others[columns - c];
-
-            if ( choose && sum > best )
-                busy->row = r, busy->column = c;
-            best = sum > best ? sum : best;
-        }
+            if ( own[c] + others[columns - c] > best )
+            {
+                best = own[c] + others[columns - c];
+                busy->row = r;
+                busy->column = c;
+            }
     }
-
-    return best;
 }
 
-/* The exact optimum, by dynamic programming, so that no cliff is missed. */
+/* By dynamic programming, so that no cliff is missed. */
 static void divide(struct busy *busy, unsigned int nr, unsigned int rows,
                    unsigned int columns)
 {
-    unsigned int i, r, c, stride = columns + 1;
+    unsigned int i, stride = columns + 1;
 
-    for ( i = 0; i < (rows + 1) * stride; i++ )
-        busy->scores->best[i] = busy->scores->own[i];
-
+    busy->best = busy->scores->own;
     for ( i = 1; i + 1 < nr; i++ )
-        for ( r = 0; r <= rows; r++ )
-            for ( c = 0; c <= columns; c++ )
-                busy[i].scores->best[r * stride + c] =
-                    best_split(&busy[i], r, c, stride, false);
+    {
+        add_core(busy[i].scores, busy[i - 1].best, rows, stride);
+        busy[i].best = busy[i].scores->best;
+    }
 
     while ( --nr )
     {
-        best_split(&busy[nr], rows, columns, stride, true);
+        choose(&busy[nr], rows, columns, stride);
         rows -= busy[nr].row;
         columns -= busy[nr].column;
     }
@@ -214,7 +253,8 @@ static void share_bandwidth(const struct dna_state *state, struct busy *busy,
                             unsigned int nr)
 {
     const struct dna_limits *limits = &state->limits;
-    unsigned int spare = limits->bandwidth - nr * limits->min_bandwidth, i, c;
+    unsigned int spare = limits->bandwidth - nr * limits->min_bandwidth, i;
+    size_t c;
 
     for ( i = 0; i < nr; i++ )
     {
@@ -224,13 +264,13 @@ static void share_bandwidth(const struct dna_state *state, struct busy *busy,
         uint64_t full = rates[DNA_AT(limits->ways, limits->bandwidth)];
         uint64_t scale = ((uint64_t)busy[i].weight * DNA_ONE << 32) / full;
         /* A table that says that a job needs no bandwidth may be wrong. */
-        int32_t cushion = busy[i].weight * DNA_ONE / 1000 *
-                          state->params[CUSHION];
+        uint32_t cushion = busy[i].weight * DNA_ONE / 1000 *
+                           state->params[CUSHION];
+        int32_t *own = busy[i].scores->own;
 
+#pragma GCC unroll 4
         for ( c = 0; c <= spare; c++, cushion /= 2 )
-            busy[i].scores->own[c] =
-                (int32_t)(least(rate[c], MOST_SPEED * full) * scale >> 32) -
-                cushion;
+            own[c] = (least(rate[c], MOST_SPEED * full) * scale >> 32) - cushion;
     }
 
     divide(busy, nr, 0, spare);
@@ -312,7 +352,8 @@ static void cf_check decide(struct dna_state *state, struct dna_share *shares)
             .scores = dna_cursor_scratch(core->job),
             .share = &shares[i],
             .warm = &memory->warm[i],
-            .weight = i == lost ? DNA_ONE / 2 : least(core->demand, DNA_ONE),
+            .weight = i == lost ? LOST_DEMAND : core->slack < 0 ? LATE_DEMAND
+                      : least(core->demand, MOST_DEMAND),
             .fresh = fresh,
         };
     }
@@ -336,7 +377,6 @@ const struct dna_policy dna_policy_pace = {
     .params       = params,
     .needs_tables = true,
     .needs_jobs   = true,
-    .needs_slack  = true,
     .needs_demand = true,
     .decide       = decide,
 };

@@ -86,6 +86,8 @@ const char *dna_decide(const struct dna_policy *policy, struct dna_state *state,
     const char *why = NULL;
 
     policy->decide(state, shares);
+    state->limits = limits;
+    state->nr_cores = nr;
 
     for ( i = 0; i < nr; i++ )
     {

@@ -7,7 +7,7 @@
 #include "cursor.h"
 
 #define DNA_MAX_PARAMS      16
-#define DNA_MEMORY_BYTES    512
+#define DNA_MEMORY_BYTES    256
 
 /* One partition handed out, for explaining a decision. */
 struct dna_grant {
@@ -23,7 +23,7 @@ struct dna_trace {
 
 struct dna_running {
     struct dna_cursor *job;     /* already at its position; NULL if idle */
-    int64_t slack;              /* nanoseconds to its virtual deadline */
+    int64_t slack;              /* ns to its deadline: virtual if needs_slack */
     uint32_t demand;            /* of its whole core: see dna_demand() */
     bool fresh;                 /* it was not running at the last decision */
 };
@@ -65,8 +65,8 @@ struct dna_policy {
     const struct dna_param *params;     /* optional */
     bool needs_tables;          /* every task must have one */
     bool needs_jobs;            /* decide() reads cores[].job */
-    bool needs_slack;           /* decide() reads cores[].slack */
-    bool needs_demand;          /* decide() reads cores[].demand */
+    bool needs_slack;           /* and virtual deadlines */
+    bool needs_demand;          /* and cores[].demand */
 
     /*
      * Optional: fill in state->fixed before the task set runs.  It is called

@@ -1,0 +1,98 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""On the emulator: whether pace's gain holds, and how often dna check is wrong."""
+
+import uuid
+from collections import Counter
+from pathlib import Path
+
+from mixes import EXAMPLE
+
+from dna_common.progress import columns
+from dna_emulator.build import find_build
+from dna_scripts import check, simulated
+from dna_scripts.experiment import read_experiment
+from dna_scripts.on_xen import ExperimentJob, Order, program_of
+from dna_scripts.placement import worst_fit
+from dna_scripts.plan import Plan, read_tables
+from dna_scripts.results import Outcome, Run
+from dna_scripts.tasksets import Task
+from dna_targets.spread import Batch, spread
+from dna_targets.where import Where
+from dna_targets.work import Work
+from dna_workloads.program import guest_archive
+
+POLICIES = ("vc2m", "dadna", "pace")
+UTILIZATIONS, SETS = (3.0, 3.2, 3.4, 3.6), 2
+HYPERPERIOD_US = 1_200_000
+PERIODS_US = [HYPERPERIOD_US // n for n in range(1, 21) if HYPERPERIOD_US % n == 0]
+
+
+def within_hyperperiod(plan: Plan, utilization: float, number: int) -> list[Task]:
+    """Each drawn period becomes the nearest that divides the hyperperiod."""
+    tasks = []
+    for task in plan.unplaced(utilization, number):
+        period = min(PERIODS_US, key=lambda us: abs(1 / us - 1 / task.period_us))
+        share = task.utilization * task.period_us / period
+        tasks.append(task._replace(period_us=period, utilization=share))
+    return worst_fit(tasks, plan.experiment.cores)
+
+
+def misses(outcome: Outcome) -> int:
+    return int((outcome.jobs["finish_ns"] > outcome.jobs["deadline_ns"]).sum())
+
+
+def mean_ms(outcomes: list[Outcome]) -> str:
+    total = sum((each.jobs["finish_ns"] - each.jobs["release_ns"]).sum() for each in outcomes)
+    return f"{total / sum(len(each.jobs['job']) for each in outcomes) / 1e6:.0f}"
+
+
+def main() -> None:
+    asked = read_experiment(EXAMPLE).model_copy(update={"duration_s": HYPERPERIOD_US / 1e6})
+    tables, build = read_tables(asked, EXAMPLE.parent), find_build()
+    plan = Plan.of(asked, tables)
+    orders = [
+        Order(Run(policy, u, number), within_hyperperiod(plan, u, number), False)
+        for u in UTILIZATIONS
+        for number in range(SETS)
+        for policy in POLICIES
+    ]
+    archive = guest_archive(program_of(t, asked, EXAMPLE.parent, build) for t in tables.values())
+    real: dict[Run, Outcome] = {}
+    batch = Batch(
+        title="Runs finished",
+        folder=Path(uuid.uuid4().hex),
+        job=ExperimentJob(plan, archive, max(len(order.tasks) for order in orders)),
+        work=Work(orders),
+        work_s=40 * len(orders),
+        accept=lambda _: None,
+        begin=lambda _: None,
+        store=lambda order, outcome: real.__setitem__(order.run, outcome),
+    )
+    spread(batch, Where(), build)
+
+    rows: list[list[object]] = [["policy", "jobs", "sets met", "misses", "mean ms"]]
+    rows[0] += ["simulated: met", "misses", "mean ms"]
+    verdicts: Counter[tuple[str, str, str]] = Counter()
+    for policy in POLICIES:
+        own = [order for order in orders if order.run.policy == policy]
+        seen = [real[order.run] for order in own]
+        rows.append([policy, sum(len(each.jobs["job"]) for each in seen)])
+        for outcomes in (seen, [simulated.run_one(plan, o.tasks, o.run) for o in own]):
+            counts = list(map(misses, outcomes))
+            rows[-1] += [counts.count(0), sum(counts), mean_ms(outcomes)]
+        for order, outcome in zip(own, seen, strict=True):
+            answer = check.check(plan, order.tasks, policy).answer
+            verdicts[policy, answer, "missed" if misses(outcome) else "met"] += 1
+    print(f"Emulator: {len(UTILIZATIONS) * SETS} task sets\n{columns(rows)}\n")
+    print(
+        columns(
+            [
+                ["policy", "dna check", "emulator", "sets"],
+                *([*k, n] for k, n in sorted(verdicts.items())),
+            ]
+        )
+    )
+
+
+if __name__ == "__main__":
+    main()

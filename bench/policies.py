@@ -1,0 +1,113 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""pace against the other policies, on the simulator. It was tuned with seed 7, and never with 1."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from joblib import Parallel, delayed
+from mixes import OF_2024, SENSITIVE, SHIPPED, table_mixes
+
+from dna_allocator.simulate import simulate
+from dna_common.progress import columns
+from dna_phasegen.table import Cell, Phase, Table, read_table, to_bytes
+from dna_scripts.experiment import Experiment
+from dna_scripts.plan import Plan, loaded
+from dna_scripts.results import Run
+from dna_scripts.simulated import periodic_tasks
+
+PER_CORE = (0.75, 0.8, 0.85, 0.9, 0.95)
+SETS = 15
+RIVALS = ("dna", "dadna", "pace")
+BOUND = "bound"
+
+
+class Case(NamedTuple):
+    name: str
+    tables: list[Path]
+    policies: tuple[str, ...] = RIVALS
+    cores: int = 4
+    placement: str = "worst-fit"
+    longer: float = 1
+    """How much longer than its table the real program is."""
+
+
+def lengthened(table: Table, factor: float) -> Table:
+    """Every phase has more instructions, so that boundaries come late and jobs overrun."""
+    cells = {}
+    for config, cell in table.cells.items():
+        rates = {max(1, round(phase.last * factor)): phase.rate for phase in cell.phases}
+        times = round(cell.mean_ns * factor), round(cell.worst_ns * factor)
+        cells[config] = Cell(tuple(map(Phase._make, rates.items())), *times)
+    return replace(table, cells=cells)
+
+
+def tally(case: Case, policy: str) -> list[tuple[int, int, int, float]]:
+    """Sets met, jobs missed, jobs, and total latency, at each utilisation."""
+    tables = {table.name: table for table in map(read_table, case.tables)}
+    truth = {name: loaded(to_bytes(lengthened(t, case.longer))) for name, t in tables.items()}
+    name, *words = policy.split()
+    settings = {key: int(value) for key, value in (word.split("=") for word in words)}
+    # About a hundred of the longest job.
+    seconds = 60 if max(t.cells[t.grid].mean_ns for t in tables.values()) > 3e8 else 8
+    asked: dict[str, Any] = {"tables": ["-"], "policies": ["dna"], "duration_s": seconds}
+    asked |= {"cores": case.cores, "placement": case.placement, "min_ways": 3 - (case.cores > 6)}
+    plan, rows = Plan.of(Experiment(**asked), tables), []
+
+    for share in PER_CORE:
+        # The real load is the same, whatever the tables say.
+        utilization, met, missed, count, latency = share * case.cores / case.longer, 0, 0, 0, 0.0
+        for number in range(SETS):
+            tasks = plan.taskset(utilization, number)
+            if name == BOUND:
+                loads = np.bincount([t.core for t in tasks], [t.utilization for t in tasks])
+                met += loads.max() * case.longer <= 1
+                continue
+            made = periodic_tasks(plan, tasks, Run(name, utilization, number))
+            made = [p._replace(truth=truth[t.program]) for p, t in zip(made, tasks, strict=True)]
+            jobs, _ = simulate(name, plan.limits, case.cores, made, settings=settings)
+            late = int((jobs["finish_ns"] > jobs["deadline_ns"]).sum())
+            met, missed, count = met + (not late), missed + late, count + len(jobs["job"])
+            latency += float((jobs["finish_ns"] - jobs["release_ns"]).sum())
+        rows.append((int(met), missed, count, latency))
+    return rows
+
+
+def cases(scratch: Path) -> Iterator[Case]:
+    mixes = table_mixes(scratch)
+    everyone = ("vc2m", "ucp", *RIVALS, BOUND)
+    yield Case(
+        "cache-bench and -bomb",
+        [Path(f"workloads/tables/cache-{kind}.dna") for kind in ("bench", "bomb")],
+    )
+    if OF_2024 in mixes:
+        yield Case("canneal 2024", mixes[OF_2024][1:2])
+    for name, tables in mixes.items():
+        yield Case(name, tables, everyone)
+        yield from (Case(name, tables, cores=cores) for cores in (2, 8))
+    for name in mixes.keys() & {SENSITIVE, SHIPPED}:
+        tables = mixes[name]
+        yield Case(name, tables, ("dadna", "pace", BOUND), placement="vc2m")
+        yield Case(name, tables, ("dna hold_ms=4", "dna hold_ms=1000000", "pace give_up=0"))
+        yield from (Case(name, tables, RIVALS[1:], longer=f) for f in (0.75, 0.9, 1.1, 1.25))
+
+
+def main(scratch: Path) -> None:
+    work = [(case, policy) for case in cases(scratch) for policy in case.policies]
+    header = ["tables", "cores", "placement", "length", "policy", *map(str, PER_CORE)]
+    rows: list[list[object]] = [[*header, "sets", "misses", "mean ms"]]
+    tallies = Parallel(-1)(delayed(tally)(*each) for each in work)
+    for (case, policy), found in zip(work, tallies, strict=True):
+        met, missed, count, latency = (sum(column) for column in zip(*found, strict=True))
+        each = [f"{sets} {misses / max(jobs, 1):5.1%}" for sets, misses, jobs, _ in found]
+        about = [case.name, case.cores, case.placement, case.longer, policy]
+        rows.append([*about, *each, met, missed, f"{latency / max(count, 1) / 1e6:.1f}"])
+    print(f"Simulator: sets met of {SETS}, and jobs missed, by utilisation a core\n{columns(rows)}")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        main(Path(temporary))

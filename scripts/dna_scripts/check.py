@@ -1,0 +1,94 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""`dna check`: whether a task set is schedulable, before it is run."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dna_allocator import native
+from dna_allocator.simulate import TICK_NS, simulate
+from dna_scripts.plan import Plan, loaded
+from dna_scripts.results import Run
+from dna_scripts.simulated import periodic_tasks
+from dna_scripts.tasksets import Task
+
+YES, NO, UNKNOWN = "schedulable", "unschedulable", "unknown"
+MOST_S, MOST_JOBS, TRIAL_S = 600, 10**6, 20
+ASSUMPTIONS = """\
+This assumes that no job is slower than the worst run in its table, that Xen and the guest take
+no time, and that no job blocks. Dynamic policies are simulated with every job at that worst. A
+faster run can change later decisions, and so slow another task: for them this is not a proof."""
+
+
+class Verdict(NamedTuple):
+    answer: str
+    reason: str
+
+
+def _core_loads(plan: Plan, tasks: Sequence[Task], shares: Sequence[native.Share]) -> list[Verdict]:
+    """EDF's utilisation test, for each core that has tasks."""
+    found = []
+    for core in sorted({task.core for task in tasks}):
+        ways, bandwidth = shares[core]
+        own = [
+            (task, plan.times[task.program][ways - 1, bandwidth - 1] / 1000)
+            for task in tasks
+            if task.core == core
+        ]
+        lasting = sum(us / task.period_us for task, us in own if not task.stop_us)
+        load = sum(us / task.period_us for task, us in own)
+        density = sum(us / (task.deadline_us or task.period_us) for task, us in own)
+        said = f"core {core} has a utilisation of {load:.3f}"
+        if lasting > 1:
+            found.append(Verdict(NO, said))
+        elif density > 1:  # Short deadlines, or tasks that leave.
+            found.append(Verdict(UNKNOWN, said))
+        else:
+            found.append(Verdict(YES, said))
+    return found
+
+
+def _worst(verdicts: Sequence[Verdict]) -> Verdict:
+    return max(verdicts, key=lambda v: ((YES, UNKNOWN, NO).index(v.answer), v.reason.split()[-1]))
+
+
+def _first_miss_s(plan: Plan, tasks: Sequence[Task], policy: str, seconds: float) -> float | None:
+    asked = plan.experiment.model_copy(update={"duration_s": seconds})
+    periodic = periodic_tasks(replace(plan, experiment=asked), tasks, Run(policy, 0, 0))
+    slowest = [task._replace(luck=np.ones_like(task.luck)) for task in periodic]
+    settings = asked.parameters.get(policy)
+    jobs, _ = simulate(policy, plan.limits, asked.cores, slowest, settings=settings)
+    missed = jobs["deadline_ns"][jobs["finish_ns"] > jobs["deadline_ns"]]
+    return float(missed.min()) / 1e9 if len(missed) else None
+
+
+def _by_hyperperiod(plan: Plan, tasks: Sequence[Task], policy: str) -> Verdict:
+    hyperperiod_us = math.lcm(TICK_NS // 1000, *(task.period_us for task in tasks))
+    # After the last change, the schedule may take one round to settle.
+    settled_us = max(max(task.start_us, task.stop_us) for task in tasks)
+    needed_us = settled_us + hyperperiod_us * (2 if settled_us else 1)
+    reach_s = min(MOST_S, MOST_JOBS / sum(1e6 / task.period_us for task in tasks))
+    in_reach = needed_us <= int(reach_s * 1e6)
+    seconds = needed_us / 1e6 if in_reach else min(reach_s, TRIAL_S)
+
+    if (miss := _first_miss_s(plan, tasks, policy, seconds)) is not None:
+        return Verdict(NO, f"a job misses its deadline at {miss:.3f} s")
+    if in_reach:
+        return Verdict(YES, f"no miss in the hyperperiod of {hyperperiod_us / 1e6:g} s")
+    return Verdict(UNKNOWN, f"the hyperperiod is out of reach; no miss in {seconds:.3g} s")
+
+
+def check(plan: Plan, tasks: Sequence[Task], policy: str) -> Verdict:
+    if policy not in native.policies():
+        return Verdict(UNKNOWN, "tables say nothing about sharing the cache")
+    if not native.is_planned(policy):
+        return _by_hyperperiod(plan, tasks, policy)
+
+    loads = [native.Load(loaded(plan.files[t.program]), t.period_us * 1000, t.core) for t in tasks]
+    idle, settings = [None] * plan.experiment.cores, plan.experiment.parameters.get(policy)
+    shares = native.decide(policy, plan.limits, idle, loads, settings).shares
+    verdict = _worst(_core_loads(plan, tasks, shares))
+    return _by_hyperperiod(plan, tasks, policy) if verdict.answer == UNKNOWN else verdict
