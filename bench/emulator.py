@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The emulator's speed, and what tables and Xen's throttler and decider achieve on it."""
 
+import subprocess
+import tempfile
 import time
 from pathlib import Path
 
 from dna_common.progress import columns
-from dna_emulator.build import find_build
+from dna_emulator.build import Build, find_build
 from dna_emulator.machine import Machine
 from dna_phasegen.table import read_table, run_time_ns
 from dna_profiler.profile import Run
@@ -73,10 +75,36 @@ def decisions(xen: Xen) -> None:
     driver.bind([Task(name, 0.8, worst[name] // 800, core) for core, name in enumerate(MIX)])
     keys = ("decisions", "cost_mean_ns", "cost_p99_ns", "cost_max_ns", "mask_writes", "throttles")
     rows: list[list[object]] = [["policy", *keys]]
-    for policy in ("vc2m", "dna", "dadna"):
+    for policy in ("vc2m", "dna", "dadna", "pace"):
         stats = driver.run(policy, 1, decisions=False).stats
         rows.append([policy, *(stats[key] for key in keys)])
     print(f"Emulator: decisions in Xen, where an instruction takes 1 ns\n{columns(rows)}")
+
+
+def whole_cost(xen: Xen, build: Build) -> None:
+    """The emulator's TSC counts nanoseconds, and an instruction takes one."""
+    with tempfile.NamedTemporaryFile() as kernel:
+        subprocess.run(["mk/build-pv.sh", build.root, "bench/stolen.c", kernel.name], check=True)
+        xen.upload("/tmp/stolen", Path(kernel.name).read_bytes())
+    xen.xl("destroy", GUEST)
+    xen.create_domain(name=GUEST, kernel="/tmp/stolen", vcpus=4, memory=16)
+
+    def bind(program: str) -> None:
+        for vcpu, table in enumerate(MIX):
+            xen.xl("dna-bind", "-t", table, "-P", program, "-p", "1s", "-c", vcpu + 1, GUEST, vcpu)
+
+    rows: list[list[object]] = [["policy", "ns a ms on each core", "on the worst"]]
+    for policy in ("off", "none", "vc2m", "dna", "dadna", "pace"):
+        bind("time")
+        xen.set_policy("none" if policy == "off" else policy)
+        turn_off = "usleep 70000; xl dna-policy off" * (policy == "off") or ":"
+        xen.run("sh", "-ec", f"xl dna-release -n 1 -s 0; {turn_off}; sleep 0.3")
+        bind("report")
+        xen.set_policy("none")
+        xen.xl("dna-release", "-n", 1, "-w")
+        stolen = [job["status"] / 30 for job in xen.query("jobs")]
+        rows.append([policy, round(sum(stolen) / len(stolen)), round(max(stolen))])
+    print(f"\nEmulator: all that Xen takes from four busy cores\n{columns(rows)}")
 
 
 if __name__ == "__main__":
@@ -92,3 +120,4 @@ if __name__ == "__main__":
         speed(host)
         throttling(host)
         decisions(host)
+        whole_cost(host, build)

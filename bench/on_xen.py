@@ -5,8 +5,6 @@ import uuid
 from collections import Counter
 from pathlib import Path
 
-from mixes import EXAMPLE
-
 from dna_common.progress import columns
 from dna_emulator.build import find_build
 from dna_scripts import check, simulated
@@ -20,6 +18,7 @@ from dna_targets.spread import Batch, spread
 from dna_targets.where import Where
 from dna_targets.work import Work
 from dna_workloads.program import guest_archive
+from mixes import EXAMPLE
 
 POLICIES = ("vc2m", "dadna", "pace")
 UTILIZATIONS, SETS = (3.0, 3.2, 3.4, 3.6), 2

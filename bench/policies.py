@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed
-from mixes import OF_2024, SENSITIVE, SHIPPED, table_mixes
 
 from dna_allocator.simulate import simulate
 from dna_common.progress import columns
@@ -18,6 +17,7 @@ from dna_scripts.experiment import Experiment
 from dna_scripts.plan import Plan, loaded
 from dna_scripts.results import Run
 from dna_scripts.simulated import periodic_tasks
+from mixes import OF_2024, SENSITIVE, SHIPPED, table_mixes
 
 PER_CORE = (0.75, 0.8, 0.85, 0.9, 0.95)
 SETS = 15
@@ -99,7 +99,7 @@ def main(scratch: Path) -> None:
     work = [(case, policy) for case in cases(scratch) for policy in case.policies]
     header = ["tables", "cores", "placement", "length", "policy", *map(str, PER_CORE)]
     rows: list[list[object]] = [[*header, "sets", "misses", "mean ms"]]
-    tallies = Parallel(-1)(delayed(tally)(*each) for each in work)
+    tallies = Parallel(-1, prefer="threads")(delayed(tally)(*each) for each in work)
     for (case, policy), found in zip(work, tallies, strict=True):
         met, missed, count, latency = (sum(column) for column in zip(*found, strict=True))
         each = [f"{sets} {misses / max(jobs, 1):5.1%}" for sets, misses, jobs, _ in found]

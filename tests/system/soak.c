@@ -201,8 +201,8 @@ static int set_policy(char *name)
 
 static int switch_policy(void)
 {
-    return set_policy(WORD("dna", "dadna", "vc2m", "even", "static", "none",
-                           NULL));
+    return set_policy(WORD("dna", "dadna", "pace", "ucp", "vc2m", "even",
+                           "static", "none", NULL));
 }
 
 static int turn_off(void)
@@ -445,7 +445,7 @@ static void revive(void)
         for ( vcpu = 0; vcpu < 2; vcpu++ )
             bind_task();
     }
-    set_policy(WORD("dna", "dadna", "static"));
+    set_policy(WORD("dna", "dadna", "pace", "static"));
     release();
 }
 

@@ -169,3 +169,47 @@ def test_dna_beats_vc2m_when_hungry_tasks_take_turns(xen):
         return sum(job["finish_ns"] - job["release_ns"] for job in xen.release("-n 1 --cold"))
 
     assert latency("dna") < 0.8 * latency("vc2m")
+
+
+def test_pace_serves_the_core_in_more_trouble_and_takes_parameters_from_xl(xen):
+    xen.load(make_table(lambda w, b: [(6e7, 5e7 * w)], "hungry"))
+
+    def ways(first, second, settings=""):
+        xen.bind(1, 1, "long", first, "-t hungry")
+        xen.bind(2, 2, "long", second, "-t hungry")
+        xen.do(f"dna-policy pace {settings}")
+        xen.release("-n 1 -l")
+        both = [(c[0]["ways"], c[1]["ways"]) for c in decisions(xen) if c[0]["ways"] * c[1]["ways"]]
+        assert xen.query("stats")["illegal"] == 0
+        return both[10]
+
+    assert ways("70ms", "300ms") == (17, 3)
+    assert ways("300ms", "70ms") == (3, 17)
+    assert ways("300ms", "70ms", "urgency=0") == ways("70ms", "300ms", "urgency=0 margin=1")
+
+    xen.do("dna-policy --tick 2ms")
+    assert xen.query("policy")["parameters"] == "urgency=0 margin=1"
+    for word in ("urgency=7", "haste=1", "urgency", "urgency=-1"):
+        assert f"take {word}. Its parameters: urgency=0..6" in xen.refused(
+            f"dna-policy pace {word}"
+        )
+    assert "Its parameters: none" in xen.refused("dna-policy even x=1")
+
+
+def test_a_held_decision_ends_when_a_job_starts(xen):
+    xen.load(make_table(lambda w, b: [(1e9, 5e7 * w)], "hungry"))
+    xen.bind(1, 1, "long", options="-t hungry")
+    xen.bind(2, 2, "short", options="-t hungry -o 20ms")
+    xen.do("dna-policy dna hold_ms=100000")
+    xen.release("-n 1 -l")
+    seen = [ways for ways, _ in itertools.groupby(cores[0]["ways"] for cores in decisions(xen))]
+    assert [ways for ways in seen if ways] == [20, 17, 20]
+
+
+def test_an_idle_core_stops_its_tick(xen):
+    xen.bind(1, 1, "long", options="-o 400ms")
+    xen.do("dna-policy --tick 200us even")
+    (job,) = xen.release("-n 1 -s 0")
+    busy_ticks = job["execution_ns"] / 200_000
+    # Idle runners still ask for work every 20 ms.
+    assert busy_ticks <= xen.query("stats")["ticks"] < busy_ticks + 4 * 400 * 5 / 4

@@ -69,7 +69,7 @@ def test_bad_commands_are_refused_with_the_reason(xen):
     for line, status, reason in [
         ("dna-release", 1, "pick a policy"),
         ("dna-policy dna", 1, "needs a table for d1v2"),
-        ("dna-policy edf", 1, "off none static even vc2m dna dadna"),
+        ("dna-policy edf", 1, "off none static even vc2m dna dadna pace ucp"),
         ("dna-policy -w 6 dna", 1, "too few ways"),
         ("dna-policy -B 21 none", 1, "does not cover"),
         ("dna-policy -u 80 none", 1, "partitions of 70 MB/s, not 80"),

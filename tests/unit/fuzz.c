@@ -19,6 +19,7 @@
 #define PHASE_BYTES     16
 #define MOST_PHASES     6
 #define MOST_TASKS      12
+#define TURNS           3
 
 static uint64_t seed;
 
@@ -95,6 +96,8 @@ static size_t make_file(uint8_t *file)
     put(file + 20, ways, 2);
     put(file + 22, bandwidth, 2);
     put(file + 24, (end - phases) / PHASE_BYTES, 4);
+    put(file + 32, between(0, ~0U), 4);
+    put(file + 36, between(0, ~0U), 4);
     file[40] = 'f';
     seal(file, end - file);
 
@@ -160,6 +163,26 @@ static void check(const struct dna_policy *policy,
     dna_write_order(none, masks, state->nr_cores, order);
 }
 
+static void move_on(struct dna_state *state, struct dna_cursor *cursors,
+                    const struct dna_policy *policy)
+{
+    bool switches = any() % 2;
+    unsigned int i;
+
+    state->now += between(0, 1e12);
+    for ( i = 0; i < state->nr_cores; i++ )
+    {
+        struct dna_running *core = &state->cores[i];
+
+        dna_cursor_seek(&cursors[i], between(0, 1e16));
+        core->fresh = switches && any() % 2;
+        if ( core->fresh || !policy->needs_jobs )
+            core->job = policy->needs_jobs && any() % 4 ? &cursors[i] : NULL;
+        core->slack = (int64_t)between(0, 1e18) * (any() % 4 ? 1 : -1);
+        core->demand = between(0, 2 * DNA_MOST_DEMAND);
+    }
+}
+
 static unsigned int decide(const struct dna_table *table)
 {
     static struct dna_cursor cursors[DNA_MAX_CORES];
@@ -170,9 +193,10 @@ static unsigned int decide(const struct dna_table *table)
         .nr_cores = between(1, table->ways / 2 + 1),
     };
     const struct dna_policy *const *policy;
-    struct dna_share shares[DNA_MAX_CORES];
+    struct dna_share shares[DNA_MAX_CORES] = { };
     struct dna_waiting waiting[MOST_TASKS];
     struct dna_load loads[MOST_TASKS];
+    struct dna_due due[MOST_TASKS];
     unsigned int i, nr = between(0, MOST_TASKS), made = 0;
 
     if ( dna_limits_check(&state.limits, state.nr_cores) )
@@ -182,29 +206,36 @@ static unsigned int decide(const struct dna_table *table)
     {
         loads[i] = (struct dna_load){ table, between(1000, 1e15),
                                       any() % state.nr_cores };
+        due[i] = dna_due_of(&(struct dna_jobs){ between(0, 1e18),
+                                                loads[i].period },
+                            table, &state.limits, between(0, 1e16));
         waiting[i] = (struct dna_waiting){
             between(0, 1e18),
             dna_work_left(table, &state.limits, between(0, 1e16)),
         };
     }
     dna_virtual_deadline(between(0, 1e18), waiting, nr);
+    dna_demand(due, nr, between(0, 1e18));
 
     for ( i = 0; i < state.nr_cores; i++ )
         dna_cursor_init(&cursors[i], table);
 
-    for ( policy = dna_policies; *policy; policy++, made++ )
+    for ( policy = dna_policies; *policy; policy++ )
     {
-        for ( i = 0; i < state.nr_cores; i++ )
-        {
-            dna_cursor_seek(&cursors[i], between(0, 1e16));
-            state.cores[i] = (struct dna_running){
-                any() % 4 ? &cursors[i] : NULL,
-                (int64_t)between(0, 1e18) * (any() % 4 ? 1 : -1),
-            };
-        }
+        const struct dna_param *params = (*policy)->params;
+
+        for ( i = 0; params && params[i].name; i++ )
+            state.params[i] = any() % 2 ? params[i].preset
+                                        : between(params[i].least, params[i].most);
+        memset(state.memory, 0, sizeof(state.memory));
         dna_plan(*policy, &state, loads, nr, &space);
-        (*policy)->decide(&state, shares);
-        check(*policy, &state, shares);
+
+        for ( i = 0; i < TURNS; i++, made++ )
+        {
+            move_on(&state, cursors, *policy);
+            assert(!dna_decide(*policy, &state, shares));
+            check(*policy, &state, shares);
+        }
     }
 
     return made;

@@ -22,7 +22,7 @@ def test_no_table_or_input_causes_undefined_behaviour_or_an_illegal_share(tmp_pa
         "-fno-sanitize-recover=all",
     ]
     # Address-space randomisation on recent kernels can collide with ASan's own layout.
-    flags += ["-no-pie", f"-I{ALLOCATOR}"]
+    flags += ["-no-pie", "-fno-strict-aliasing", f"-I{ALLOCATOR}"]
     subprocess.run(["cc", *flags, "-o", tmp_path / "fuzz", *sources], check=True)
 
     rounds = os.environ.get("ROUNDS", "20000")

@@ -44,7 +44,8 @@ int64_t dna_virtual_deadline(int64_t deadline, struct dna_waiting *waiting,
     return start < deadline ? start : deadline;
 }
 
-#define MOST_WORK (1LL << 50)
+/* Thirteen days, which keeps products within 63 bits. */
+#define LONGEST (1LL << 50)
 
 static uint32_t ratio(int64_t work, int64_t time)
 {
@@ -84,13 +85,11 @@ uint32_t dna_demand(struct dna_due *due, unsigned int nr, int64_t now)
 
     for ( i = 0; i < nr && flow < DNA_MOST_DEMAND; i++ )
     {
-        if ( i )
-            work += (due[i].deadline - due[i - 1].deadline) / DNA_ONE * flow;
-        work += due[i].work;
-        flow += due[i].utilisation;
+        int64_t gap = i ? due[i].deadline - due[i - 1].deadline : 0;
 
-        /* This keeps the next sum within 63 bits, too. */
-        if ( work > MOST_WORK )
+        work += (gap < LONGEST ? gap : LONGEST) / DNA_ONE * flow + due[i].work;
+        flow += due[i].utilisation;
+        if ( work > LONGEST )
             return DNA_MOST_DEMAND;
 
         demand = ratio(work, due[i].deadline - now);

@@ -1,0 +1,164 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""pace and ucp, and what every policy gets from the interface."""
+
+import numpy as np
+import pytest
+from dna_allocator._native import ffi, lib
+
+from dna_allocator import native
+from dna_allocator.native import Job, Limits
+from dna_allocator.simulate import Periodic, simulate
+from dna_common.errors import DnaError
+from helpers import SHIPPED, dna, dna_refuses, load, make_table, rows_of
+
+MS = 10**6
+
+
+def steady(rate):
+    return load(make_table(lambda w, b: [(1e9, rate(w, b))]))
+
+
+def shares(policy, *jobs, **settings):
+    return native.decide(policy, Limits(), jobs, settings=settings).shares
+
+
+def periodic(table, core, period_ms, jobs=1):
+    return Periodic(table, core, 0, period_ms * MS, period_ms * MS, np.zeros(jobs), 30 * MS)
+
+
+def test_pace_values_relative_speed_where_dna_values_instructions():
+    fast, slow = steady(lambda w, b: 1e10 + 1e8 * w), steady(lambda w, b: 1e7 * w)
+    assert [share.ways for share in shares("dna", Job(fast), Job(slow))] == [17, 3]
+    assert [share.ways for share in shares("pace", Job(fast), Job(slow))] == [3, 17]
+
+
+def test_pace_serves_the_core_in_more_trouble():
+    table = steady(lambda w, b: 5e7 * w)  # A second with everything.
+    tight, loose = Job(table, 0, 1050 * MS), Job(table, 0, 2000 * MS)
+    assert [share.ways for share in shares("pace", loose, tight)] == [3, 17]
+    assert [share.ways for share in shares("pace", tight, loose)] == [17, 3]
+
+
+def test_pace_gives_up_on_a_core_that_is_far_behind():
+    table = steady(lambda w, b: 5e7 * w)
+    lost, sound = Job(table, 0, -5000 * MS), Job(table, 0, 1500 * MS)
+    assert shares("pace", lost, sound)[0].ways == 3
+    assert shares("pace", lost, sound, give_up=0)[0].ways == 17
+
+
+@pytest.mark.parametrize(("policy", "blind"), [("pace", None), ("ucp", {"lookahead": 1})])
+def test_a_cliff_is_seen(policy, blind):
+    cliff, slope = steady(lambda w, b: 4e8 if w >= 12 else 1e8), steady(lambda w, b: 1e8 + 1e6 * w)
+    assert [share.ways for share in shares(policy, Job(slope), Job(cliff))] == [8, 12]
+    assert not blind or shares(policy, Job(slope), Job(cliff), **blind)[1].ways == 3
+
+
+def test_pace_looks_ahead_to_the_next_phase():
+    soon = load(make_table(lambda w, b: [(1e6, 1e9), (1e9, 5e7 * w)]))
+    slope = steady(lambda w, b: 1e9 + 1e7 * w)
+    assert shares("pace", Job(soon), Job(slope))[0].ways == 17
+    assert shares("pace", Job(soon), Job(slope), ahead=1)[0].ways == 3
+
+
+def test_pace_does_not_move_ways_for_less_than_their_refill_costs():
+    def flickering(first):
+        def phases_at(ways, bandwidth):
+            return [(n * 5e7, 1e9 + 1e6 * ways * ((n + first) % 2)) for n in range(1, 11)]
+
+        return periodic(load(make_table(phases_at)), first, 1000)
+
+    def moves(policy, **settings):
+        tasks = [flickering(0), flickering(1)]
+        _, log = simulate(policy, Limits(), 2, tasks, (0, 450 * MS), settings)
+        return np.count_nonzero(np.diff(log["ways"][::2]))
+
+    assert moves("dna") >= 8
+    assert moves("pace", margin=20) == 0 < moves("pace", margin=0)
+
+
+def test_holding_a_decision_ends_at_its_time_or_at_a_switch():
+    changing = load(make_table(lambda w, b: [(2e6, 1e8 * w), (1e9, 1e9)]))
+    tasks = [periodic(changing, 0, 2000), periodic(steady(lambda w, b: 1e9 + w), 1, 2000)]
+
+    def moved_at_ms(hold):
+        _, log = simulate("dna", Limits(), 2, tasks, (0, 2000 * MS), {"hold_ms": hold})
+        return log["time_ns"][::2][log["ways"][::2] < 17][0] / MS
+
+    assert (moved_at_ms(0), moved_at_ms(10)) == (2, 10)
+    assert moved_at_ms(10**6) > 900
+
+
+def test_demand_is_the_speed_that_the_tightest_deadline_needs():
+    def demand(*due):
+        return lib.dna_demand(
+            [(d * MS, w * MS, int(u * native.ONE)) for d, w, u in due], len(due), 0
+        )
+
+    assert demand((100, 50, 0.25)) == native.ONE / 2
+    assert demand((100, 1, 0.25)) == native.ONE / 4
+    # By 200 ms there is 50, a quarter of the 100 in between, and 75.
+    assert demand((200, 75, 0.1), (100, 50, 0.25)) == pytest.approx(0.75 * native.ONE, abs=1)
+    assert demand((-1, 1, 0.25)) == 16 * native.ONE
+
+
+@pytest.mark.parametrize(
+    ("given", "reason"),
+    [
+        ([(11, 1), (10, 1)], "more than there is"),
+        ([(3, 2**32 - 1), (3, 2)], "more than there is"),
+        ([(2, 1), (3, 1)], "less than the minimums"),
+        ([(0, 0), (3, 1)], "less than the minimums"),
+    ],
+)
+def test_an_illegal_answer_is_replaced_by_the_minimums(given, reason):
+    @ffi.callback("void(struct dna_state *, struct dna_share *)")
+    def decide(_, out):
+        out[0], out[1] = given
+
+    job = Job(steady(lambda w, b: 1e9))
+    policy = ffi.new("struct dna_policy *", {"needs_jobs": True, "decide": decide})
+    inputs = {"limits": (20, 20, 3, 1), "nr_cores": 2, "cores": [(job.pointer,)] * 2}
+    out = ffi.new("struct dna_share[2]")
+    why = lib.dna_decide(policy, ffi.new("struct dna_state *", inputs), out)
+    assert reason in ffi.string(why).decode()
+    assert [(share.ways, share.bandwidth) for share in out] == [(3, 1)] * 2
+
+
+@pytest.mark.parametrize("policy", native.policies())
+def test_every_policy_runs_a_task_set_legally_and_has_sound_parameters(policy):
+    for each in native.parameters(policy):
+        assert each.least <= each.preset <= each.most and each.name.isidentifier()
+    names = ("controller", "sort", "stream-filter", "xz", "sqlite3")
+    tables = [native.LoadedTable((SHIPPED / f"{name}.dna").read_bytes()) for name in names]
+    tasks = [periodic(table, n % 4, 150 + 10 * n, 5) for n, table in enumerate(tables)]
+    jobs, _ = simulate(policy, Limits(), 4, tasks)
+    assert (jobs["finish_ns"] > jobs["release_ns"]).all()
+
+
+def test_parameters_reach_the_policy_from_dna_allocate_and_are_checked():
+    cores = [f"{SHIPPED}/{name}.dna@30000000" for name in ("sort", "controller", "sort", "sort")]
+    command = ("allocate", "--json", "--policy", "ucp", *cores)
+    assert dna(*command) != dna(*command, "--set", "lookahead=1")
+    assert "It has lookahead (1 to 32)" in dna_refuses(*command, "--set", "lookahead=0")
+    assert "expected NAME=" in dna_refuses(*command, "--set", "lookahead")
+    with pytest.raises(DnaError, match="It has none"):
+        native.check_parameters("even", {"x": 1})
+
+
+def test_pace_misses_far_fewer_deadlines_than_dadna_and_takes_an_experiments_parameters(tmp_path):
+    tables = [str(SHIPPED / f"{name}.dna") for name in ("controller", "sort", "stream-filter")]
+    text = f"tables = {tables}\npolicies = ['dadna', 'pace']\nutilizations = [3.3]\n"
+    text += "tasksets = 4\nduration_s = 3\n"
+
+    def misses(name, more=""):
+        (tmp_path / "e.toml").write_text(text + more)
+        dna("run", tmp_path / "e.toml", "--workers", 1, "-o", tmp_path / name)
+        jobs = rows_of(tmp_path / name / "jobs.csv")
+        late = [job["policy"] for job in jobs if int(job["finish_ns"]) > int(job["deadline_ns"])]
+        return late.count("dadna"), late.count("pace")
+
+    dadna, pace = misses("usual")
+    assert pace < dadna / 3
+    assert misses("blind", "[parameters.pace]\ncushion = 1000\nhorizon = 1\nahead = 1")[1] > pace
+    (tmp_path / "e.toml").write_text(text + "[parameters.pace]\nhaste = 1")
+    assert "does not take haste=1" in dna_refuses("run", tmp_path / "e.toml", "-o", tmp_path / "x")
