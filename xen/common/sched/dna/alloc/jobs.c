@@ -43,3 +43,58 @@ int64_t dna_virtual_deadline(int64_t deadline, struct dna_waiting *waiting,
 
     return start < deadline ? start : deadline;
 }
+
+/* Thirteen days, which keeps products within 63 bits. */
+#define LONGEST (1LL << 50)
+
+static uint32_t ratio(int64_t work, int64_t time)
+{
+    return time > work / (DNA_MOST_DEMAND / DNA_ONE) ? work * DNA_ONE / time
+                                                     : DNA_MOST_DEMAND;
+}
+
+struct dna_due dna_due_of(const struct dna_jobs *jobs,
+                          const struct dna_table *table,
+                          const struct dna_limits *limits, uint64_t done)
+{
+    int64_t whole =
+        dna_table_cell(table, limits->ways, limits->bandwidth)->worst_ns;
+
+    return (struct dna_due){
+        dna_head_deadline(jobs),
+        done ? dna_work_left(table, limits, done) : whole,
+        ratio(whole, jobs->period),
+    };
+}
+
+/* Later jobs count as an even flow, which errs on the high side. */
+uint32_t dna_demand(struct dna_due *due, unsigned int nr, int64_t now)
+{
+    int64_t work = 0, flow = 0;
+    uint32_t most = 0, demand;
+    unsigned int i, j;
+
+    for ( i = 1; i < nr; i++ )
+    {
+        struct dna_due moving = due[i];
+
+        for ( j = i; j && due[j - 1].deadline > moving.deadline; j-- )
+            due[j] = due[j - 1];
+        due[j] = moving;
+    }
+
+    for ( i = 0; i < nr && flow < DNA_MOST_DEMAND; i++ )
+    {
+        int64_t gap = i ? due[i].deadline - due[i - 1].deadline : 0;
+
+        work += (gap < LONGEST ? gap : LONGEST) / DNA_ONE * flow + due[i].work;
+        flow += due[i].utilisation;
+        if ( work > LONGEST )
+            return DNA_MOST_DEMAND;
+
+        demand = ratio(work, due[i].deadline - now);
+        most = demand > most ? demand : most;
+    }
+
+    return most > flow ? most : flow;
+}
