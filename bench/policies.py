@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """pace against the other policies, on the simulator. It was tuned with seed 7, and never with 1."""
 
+import itertools
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
@@ -32,14 +33,16 @@ class Case(NamedTuple):
     cores: int = 4
     placement: str = "worst-fit"
     longer: float = 1
-    """How much longer than its table the real program is."""
+    """How many times its table's time the real program takes."""
+    in_rate: bool = True
+    """Is that from lower rates, or else from more instructions in every phase?"""
 
 
-def lengthened(table: Table, factor: float) -> Table:
-    """Every phase has more instructions, so that boundaries come late and jobs overrun."""
-    cells = {}
+def truth_of(table: Table, case: Case) -> Table:
+    cells, factor = {}, case.longer
+    more, slower = (1, factor) if case.in_rate else (factor, 1)
     for config, cell in table.cells.items():
-        rates = {max(1, round(phase.last * factor)): phase.rate for phase in cell.phases}
+        rates = {max(1, round(p.last * more)): max(1, round(p.rate / slower)) for p in cell.phases}
         times = round(cell.mean_ns * factor), round(cell.worst_ns * factor)
         cells[config] = Cell(tuple(map(Phase._make, rates.items())), *times)
     return replace(table, cells=cells)
@@ -48,7 +51,7 @@ def lengthened(table: Table, factor: float) -> Table:
 def tally(case: Case, policy: str) -> list[tuple[int, int, int, float]]:
     """Sets met, jobs missed, jobs, and total latency, at each utilisation."""
     tables = {table.name: table for table in map(read_table, case.tables)}
-    truth = {name: loaded(to_bytes(lengthened(t, case.longer))) for name, t in tables.items()}
+    truth = {name: loaded(to_bytes(truth_of(t, case))) for name, t in tables.items()}
     name, *words = policy.split()
     settings = {key: int(value) for key, value in (word.split("=") for word in words)}
     # About a hundred of the longest job.
@@ -88,22 +91,24 @@ def cases(scratch: Path) -> Iterator[Case]:
     for name, tables in mixes.items():
         yield Case(name, tables, everyone)
         yield from (Case(name, tables, cores=cores) for cores in (2, 8))
-    for name in mixes.keys() & {SENSITIVE, SHIPPED}:
+    for name in sorted(mixes.keys() & {SENSITIVE, SHIPPED}):
         tables = mixes[name]
         yield Case(name, tables, ("dadna", "pace", BOUND), placement="vc2m")
         yield Case(name, tables, ("dna hold_ms=4", "dna hold_ms=1000000", "pace give_up=0"))
-        yield from (Case(name, tables, RIVALS[1:], longer=f) for f in (0.75, 0.9, 1.1, 1.25))
+        for longer, in_rate in itertools.product((0.75, 0.9, 1.1, 1.25), (True, False)):
+            yield Case(name, tables, RIVALS[1:], longer=longer, in_rate=in_rate)
 
 
 def main(scratch: Path) -> None:
     work = [(case, policy) for case in cases(scratch) for policy in case.policies]
-    header = ["tables", "cores", "placement", "length", "policy", *map(str, PER_CORE)]
+    header = ["tables", "cores", "placement", "time", "off in", "policy", *map(str, PER_CORE)]
     rows: list[list[object]] = [[*header, "sets", "misses", "mean ms"]]
     tallies = Parallel(-1, prefer="threads")(delayed(tally)(*each) for each in work)
     for (case, policy), found in zip(work, tallies, strict=True):
         met, missed, count, latency = (sum(column) for column in zip(*found, strict=True))
         each = [f"{sets} {misses / max(jobs, 1):5.1%}" for sets, misses, jobs, _ in found]
-        about = [case.name, case.cores, case.placement, case.longer, policy]
+        about = [case.name, case.cores, case.placement, case.longer]
+        about += ["-" if case.longer == 1 else "rate" if case.in_rate else "length", policy]
         rows.append([*about, *each, met, missed, f"{latency / max(count, 1) / 1e6:.1f}"])
     print(f"Simulator: sets met of {SETS}, and jobs missed, by utilisation a core\n{columns(rows)}")
 
