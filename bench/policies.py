@@ -93,7 +93,8 @@ def cases(scratch: Path) -> Iterator[Case]:
         yield from (Case(name, tables, cores=cores) for cores in (2, 8))
     for name in sorted(mixes.keys() & {SENSITIVE, SHIPPED}):
         tables = mixes[name]
-        yield Case(name, tables, ("dadna", "pace", BOUND), placement="vc2m")
+        for placement in ("balanced", "vc2m"):
+            yield Case(name, tables, ("dadna", "pace", BOUND), placement=placement)
         yield Case(name, tables, ("dna hold_ms=4", "dna hold_ms=1000000", "pace give_up=0"))
         for longer, in_rate in itertools.product((0.75, 0.9, 1.1, 1.25), (True, False)):
             yield Case(name, tables, RIVALS[1:], longer=longer, in_rate=in_rate)

@@ -44,7 +44,7 @@ class Experiment(BaseModel):
     duration_s: float = Field(ge=0.001, le=1e6)
     seed: int = 1
     distribution: Annotated[Literal["uniform", "bimodal"], AnyCase] = "uniform"
-    placement: Annotated[Literal["worst-fit", "vc2m"], AnyCase] = "worst-fit"
+    placement: Annotated[Literal["worst-fit", "balanced", "vc2m"], AnyCase] = "worst-fit"
     ways: int | None = Field(None, ge=2, le=native.MAX_WAYS)
     bandwidth: int | None = Field(None, ge=1, le=native.MAX_BANDWIDTH)
     min_ways: int = Field(3, ge=2, le=native.MAX_WAYS)

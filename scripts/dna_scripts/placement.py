@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Giving tasks to cores: by worst fit, or by our reconstruction of vC2M (docs/paper.md)."""
+"""Giving tasks to cores: by worst fit, by balancing further, or by our reconstruction of vC2M."""
 
 import itertools
 import random
@@ -25,6 +25,27 @@ def worst_fit(tasks: Sequence[Task], cores: int) -> list[Task]:
         if tasks[at].core == UNPLACED:
             placed[at] = tasks[at]._replace(core=(core := load.index(min(load))))
             load[core] += tasks[at].utilization
+    return placed
+
+
+def balanced(tasks: Sequence[Task], cores: int) -> list[Task]:
+    """After worst fit, move or swap tasks for as long as that evens out the loads."""
+    placed = worst_fit(tasks, cores)
+    free = [at for at, task in enumerate(tasks) if task.core == UNPLACED]
+    for _ in free:
+        load = [sum(t.utilization for t in placed if t.core == core) for core in range(cores)]
+        # A move is a swap with a task of no weight.
+        offers = [(at, placed[at].utilization, placed[at].core) for at in free]
+        offers += [(-1, 0.0, core) for core in range(cores)]
+        fall, a, b, source, target = max(
+            ((u - v) * (load[i] - load[j] - (u - v)), a, b, i, j)
+            for (a, u, i), (b, v, j) in itertools.combinations(offers, 2)
+        )
+        if fall < 1e-9:
+            break
+        placed[a] = placed[a]._replace(core=target)
+        if b >= 0:
+            placed[b] = placed[b]._replace(core=source)
     return placed
 
 

@@ -105,6 +105,8 @@ class Plan:
         tasks, cores = self.unplaced(utilization, number), self.experiment.cores
         if self.experiment.placement == "worst-fit":
             return placement.worst_fit(tasks, cores)
+        if self.experiment.placement == "balanced":
+            return placement.balanced(tasks, cores)
         tables = {name: loaded(data) for name, data in self.files.items()}
         return placement.by_vc2m(tasks, tables, self.times, self.limits, cores)
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dna_allocator.native import Limits
-from dna_scripts.placement import by_vc2m, worst_fit
+from dna_scripts.placement import balanced, by_vc2m, worst_fit
 from dna_scripts.tasksets import Task, draw_taskset
 from helpers import load, make_table
 
@@ -63,3 +63,14 @@ def test_vc2m_puts_hungry_tasks_on_one_core_so_that_they_share_its_ways(kinds):
 
     placed = by_vc2m(tasks, {n: load(t) for n, t in tables.items()}, times, Limits(), 2)
     assert placed[0].core == placed[1].core != placed[2].core == placed[3].core
+
+
+def test_balancing_improves_on_worst_fit_and_leaves_placed_tasks_alone():
+    def loads(tasks):
+        return sorted(round(sum(t.utilization for t in tasks if t.core == c), 6) for c in (0, 1))
+
+    tasks = [Task("t", share, 1000) for share in (0.3, 0.3, 0.2, 0.2, 0.2)]
+    assert loads(worst_fit(tasks, 2)) == [0.5, 0.7]
+    assert loads(balanced(tasks, 2)) == [0.6, 0.6]
+    apart = [tasks[0]._replace(core=0), tasks[1]._replace(core=1), *tasks[2:]]
+    assert [task.core for task in balanced(apart, 2)][:2] == [0, 1]
