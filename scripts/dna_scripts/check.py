@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dna_allocator import native
-from dna_allocator.simulate import TICK_NS, simulate
+from dna_allocator.simulate import TICK_NS, Columns, simulate
 from dna_scripts.plan import Plan, loaded
 from dna_scripts.results import Run
 from dna_scripts.simulated import periodic_tasks
@@ -55,27 +55,39 @@ def _worst(verdicts: Sequence[Verdict]) -> Verdict:
     return max(verdicts, key=lambda v: ((YES, UNKNOWN, NO).index(v.answer), v.reason.split()[-1]))
 
 
-def _first_miss_s(plan: Plan, tasks: Sequence[Task], policy: str, seconds: float) -> float | None:
+def _at_worst(plan: Plan, tasks: Sequence[Task], policy: str, seconds: float) -> Columns:
     asked = plan.experiment.model_copy(update={"duration_s": seconds})
     periodic = periodic_tasks(replace(plan, experiment=asked), tasks, Run(policy, 0, 0))
     slowest = [task._replace(luck=np.ones_like(task.luck)) for task in periodic]
     settings = asked.parameters.get(policy)
-    jobs, _ = simulate(policy, plan.limits, asked.cores, slowest, settings=settings)
-    missed = jobs["deadline_ns"][jobs["finish_ns"] > jobs["deadline_ns"]]
-    return float(missed.min()) / 1e9 if len(missed) else None
+    return simulate(policy, plan.limits, asked.cores, slowest, settings=settings)[0]
+
+
+def _falls_behind(jobs: Columns, from_ns: int, round_ns: int) -> bool:
+    """Are responses longer in the second of two rounds?"""
+    rounds, response = (
+        (jobs["release_ns"] - from_ns) // round_ns,
+        jobs["finish_ns"] - jobs["release_ns"],
+    )
+    return bool((response[rounds == 1] > response[rounds == 0] + 1000).any())
 
 
 def _by_hyperperiod(plan: Plan, tasks: Sequence[Task], policy: str) -> Verdict:
     hyperperiod_us = math.lcm(TICK_NS // 1000, *(task.period_us for task in tasks))
-    # After the last change, the schedule may take one round to settle.
+    # With offsets a core may never drain. After the last change, allow a round to settle, two to
+    # compare, and one more so that releases do not end within those.
     settled_us = max(max(task.start_us, task.stop_us) for task in tasks)
-    needed_us = settled_us + hyperperiod_us * (2 if settled_us else 1)
+    needed_us = settled_us + hyperperiod_us * (4 if settled_us else 1)
     reach_s = min(MOST_S, MOST_JOBS / sum(1e6 / task.period_us for task in tasks))
     in_reach = needed_us <= int(reach_s * 1e6)
     seconds = needed_us / 1e6 if in_reach else min(reach_s, TRIAL_S)
 
-    if (miss := _first_miss_s(plan, tasks, policy, seconds)) is not None:
-        return Verdict(NO, f"a job misses its deadline at {miss:.3f} s")
+    jobs = _at_worst(plan, tasks, policy, seconds)
+    if len(missed := jobs["deadline_ns"][jobs["finish_ns"] > jobs["deadline_ns"]]):
+        return Verdict(NO, f"a job misses its deadline at {missed.min() / 1e9:.3f} s")
+    compared = 1000 * (settled_us + hyperperiod_us), 1000 * hyperperiod_us
+    if in_reach and settled_us and _falls_behind(jobs, *compared):
+        return Verdict(UNKNOWN, "no miss yet, but responses grow from one hyperperiod to the next")
     if in_reach:
         return Verdict(YES, f"no miss in the hyperperiod of {hyperperiod_us / 1e6:g} s")
     return Verdict(UNKNOWN, f"the hyperperiod is out of reach; no miss in {seconds:.3g} s")

@@ -53,3 +53,11 @@ def test_what_cannot_be_known_is_unknown(check):
         "unknown the hyper"
     )
     assert check("none", "period_ms = 100").startswith("unknown")
+
+
+def test_a_backlog_that_grows_slowly_behind_an_offset_is_not_passed(check):
+    said = check("dna", "period_ms = 19", "period_ms = 19, start_s = 0.0095")
+    assert not said.startswith("schedulable")
+    assert check("dna", "period_ms = 20", "period_ms = 20, start_s = 0.01").startswith(
+        "schedulable"
+    )

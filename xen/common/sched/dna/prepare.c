@@ -187,7 +187,7 @@ int dna_prepare(const struct dna_policy *policy, const struct xen_dna_policy *p,
         p->bandwidth - p->reserved_bandwidth, p->min_ways, p->min_bandwidth,
     };
     /* The minimums bind only a policy that does its own dividing. */
-    bool divides = policy && (policy->plan || policy->needs_jobs);
+    bool divides = policy && policy->decide && policy != &dna_policy_static;
     const struct dna_core *core;
     const struct dna_task *task;
     unsigned int i;

@@ -220,7 +220,7 @@ static inline s_time_t dna_next_multiple(s_time_t time, s_time_t step)
     return time - time % step + step;
 }
 
-/* core.c.  These four are for the core's own CPU, with its lock held. */
+/* core.c.  These four need the core's lock, and dna_account() its CPU. */
 void dna_account(struct dna_core *core, s_time_t now);
 void dna_publish(struct dna_core *core, s_time_t now);
 void dna_ensure_tick(struct dna_core *core, s_time_t now);

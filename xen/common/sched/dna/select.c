@@ -55,6 +55,7 @@ static int check_params(const struct xen_dna_policy *p)
 static void install(const struct dna_policy *policy,
                     const struct xen_dna_policy *params)
 {
+    struct dna_core *core;
     unsigned int i;
 
     dna_lock_caches();
@@ -62,6 +63,14 @@ static void install(const struct dna_policy *policy,
         dna.caches[i].state = states[i];
     dna.params = *params;
     dna.policy = policy;
+
+    /* What a core publishes depends on the policy. */
+    for_each_dna_core ( core )
+    {
+        spin_lock_irq(&core->lock);
+        dna_publish(core, NOW());
+        spin_unlock_irq(&core->lock);
+    }
     dna_unlock_caches();
 
     /* Housekeeping may have changed too. */

@@ -29,6 +29,7 @@ static const struct dna_param params[] = {
 #define PLAN_COLUMNS    9           /* bandwidths tried when planning ways */
 #define MOST_CELLS      (DNA_MAX_WAYS * PLAN_COLUMNS)
 #define MOST_SPEED      4           /* times that with everything */
+#define FEW_PHASES      8           /* to walk over, rather than search */
 #define LEAST_REPLAN_NS 4000000
 #define LEAST_SPAN_NS   100000
 #define LONGEST_NS      1000000000
@@ -81,7 +82,7 @@ static inline void offer(int32_t *best, const int32_t *others, int32_t score,
                          long nr)
 {
     /* A third of a tick's cost is here. */
-#pragma GCC unroll 4
+#pragma GCC unroll 2
     while ( nr-- )
     {
         int32_t sum = others[nr] + score;
@@ -94,18 +95,23 @@ static inline void offer(int32_t *best, const int32_t *others, int32_t score,
 static void add_core(struct scores *scores, const int32_t *others,
                      unsigned int rows, unsigned int stride)
 {
-    unsigned int i, r, c, cells = (rows + 1) * stride;
+    size_t i, r, c, cells = (rows + 1) * stride;
+    int32_t nothing = scores->own[0];
 
+#pragma GCC unroll 4
     for ( i = 0; i < cells; i++ )
-        scores->best[i] = others[i] + scores->own[0];
+        scores->best[i] = others[i] + nothing;
 
     for ( r = 0; r < cells; r += stride )
     {
-        int32_t most = r ? scores->own[r - stride] : scores->own[0];
+        int32_t most = r ? scores->own[r - stride] : nothing;
 
         for ( c = !r; c < stride; c++ )
         {
-            /* More for no gain cannot be part of a better answer. */
+            /*
+             * Skip more for no gain.  That can miss the optimum if the others
+             * would do worse with it, but saves much of the cost.
+             */
             if ( scores->own[r + c] <= most )
                 continue;
             most = scores->own[r + c];
@@ -120,13 +126,14 @@ static void choose(struct busy *busy, unsigned int rows, unsigned int columns,
                    unsigned int stride)
 {
     int32_t best = -0x7fffffff;
-    unsigned int r, c;
+    size_t r, c;
 
     for ( r = 0; r <= rows; r++ )
     {
         const int32_t *own = busy->scores->own + r * stride;
         const int32_t *others = busy[-1].best + (rows - r) * stride;
 
+#pragma GCC unroll 4
         for ( c = 0; c <= columns; c++ )
             if ( own[c] + others[columns - c] > best )
             {
@@ -164,10 +171,18 @@ static void divide(struct busy *busy, unsigned int nr, unsigned int rows,
 static uint64_t span(const struct dna_cursor *job, size_t at, uint64_t to)
 {
     const struct dna_phase *phase = &job->table->phases[job->phase[at]];
+    unsigned int steps = FEW_PHASES;
     uint64_t left = dna_phase_time_left(phase, job->done), after;
 
     while ( phase->last < to && phase->ns_after )
-        phase++;
+        if ( steps-- )
+            phase++;
+        else
+        {
+            phase = dna_table_phase(job->table, at / DNA_COLUMNS,
+                                    at % DNA_COLUMNS, to);
+            break;
+        }
     after = dna_phase_time_left(phase, to);
 
     return (left > after ? left - after : 0) + LEAST_SPAN_NS;

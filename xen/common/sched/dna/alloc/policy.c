@@ -80,7 +80,7 @@ const char *dna_decide(const struct dna_policy *policy, struct dna_state *state,
 {
     const struct dna_limits limits = state->limits;
     /* The operator's own shares are not held to the minimums. */
-    bool chosen = policy->plan || policy->needs_jobs;
+    bool chosen = policy != &dna_policy_static;
     uint64_t ways = 0, bandwidth = 0;
     unsigned int i, nr = state->nr_cores;
     const char *why = NULL;
