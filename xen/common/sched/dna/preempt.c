@@ -14,7 +14,7 @@
 
 void *dna_work[DNA_WORK_BLOCKS];
 
-static uint64_t ticket;     /* of the work, which its caller holds in op->first */
+static uint64_t ticket;     /* of the work; its caller has it in op->first */
 static uint32_t cmd;
 static bool may_yield;
 

@@ -2,15 +2,15 @@
 /*
  * DNA: jobs for RTDS, with cache ways and memory bandwidth reallocated among
  * the cores every tick.  It manages whole cpupools, but allocates by cache:
- * pools in one socket share an allocator, and a pool across two has one in each.
+ * pools in one socket share an allocator, and a pool across two has two.
  *
  * Locks, outermost first:
  *
  * dna.lock          Serialises the operator's changes.  Nests inside
  *                   cpupool_lock, and is held while memory is allocated.
  * cache->lock       Its allocator's state, masks and cursors.  A task cannot
- *                   be unbound, nor its table freed, while it is held.  Changing
- *                   the policy takes all of them, in order.
+ *                   be unbound, nor its table freed, while it is held.
+ *                   Changing the policy takes all of them, in order.
  * RTDS's pool lock  Housekeeping budgets.  Never held with cache->lock.
  * core->lock        One core and the tasks bound to it.  One at a time.
  * log->lock         One log.
@@ -190,7 +190,8 @@ static inline struct dna_core *dna_core_at(unsigned int cpu)
     for ( (core) = dna_core_at(cpumask_first(&dna.cpus)); (core);   \
           (core) = dna_core_at(cpumask_next((core)->cpu, &dna.cpus)) )
 #define for_each_dna_cache(cache) \
-    for ( (cache) = dna.caches; (cache) < dna.caches + dna.nr_caches; (cache)++ )
+    for ( (cache) = dna.caches; (cache) < dna.caches + dna.nr_caches; \
+          (cache)++ )
 #define for_each_dna_task(task, core) \
     list_for_each_entry ( task, &(core)->tasks, on_core )
 

@@ -40,7 +40,8 @@ static int check_params(const struct xen_dna_policy *p)
          !(dna.platform.flags & XEN_DNA_INFO_knows_prefetch) )
         return dna_refuse(-EOPNOTSUPP, "this CPU's prefetchers are unknown to "
                           "DNA: turn them off in the firmware");
-    if ( (p->flags & ~(XEN_DNA_POLICY_no_prefetch | XEN_DNA_POLICY_count_xen)) ||
+    if ( (p->flags &
+          ~(XEN_DNA_POLICY_no_prefetch | XEN_DNA_POLICY_count_xen)) ||
          p->nr_shares > XEN_DNA_MAX_CORES )
         return dna_refuse(-EINVAL, "malformed parameters");
 

@@ -285,7 +285,8 @@ static void share_bandwidth(const struct dna_state *state, struct busy *busy,
 
 #pragma GCC unroll 4
         for ( c = 0; c <= spare; c++, cushion /= 2 )
-            own[c] = (least(rate[c], MOST_SPEED * full) * scale >> 32) - cushion;
+            own[c] = (least(rate[c], MOST_SPEED * full) * scale >> 32) -
+                     cushion;
     }
 
     divide(busy, nr, 0, spare);

@@ -8,7 +8,7 @@
 
 struct dna_reader {
     const char *why;            /* the reason for refusing the file, or NULL */
-    size_t bytes;               /* once set, the caller must allocate these... */
+    size_t bytes;               /* once set, the caller allocates these... */
     struct dna_table *table;    /* ...and put them here before the next step */
 
     const uint8_t *file;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The registers of L3 Cache Allocation Technology.  Each socket has its masks. */
+/* The registers of L3 Cache Allocation Technology.  Masks are per socket. */
 
 #include "qemu/osdep.h"
 #include "xeon.h"
