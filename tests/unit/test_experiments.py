@@ -58,7 +58,7 @@ def written(task):
         (GOOD.replace("seed = 1", "seed = "), "line 7"),
         (GOOD + "unit_mbps = 700", "partitions of 70 MB/s"),
         (GOOD + "ways = 21", "does not cover 21 x 20"),
-        (GOOD + 'placement = "best"', "'worst-fit' or 'vc2m'"),
+        (GOOD + 'placement = "best"', "'balanced' or 'vc2m'"),
         (GOOD + TASK, "either utilizations"),
         (written("period_ms = 0.2"), "over 16 times its period"),
         (written("period_ms = 5\nstop_s = 3"), "stop_s is after"),

@@ -29,6 +29,7 @@ class Dom0:
         self.commands.append(" ".join(argv))
         self.files[argv[-1]] = stdin or self.files.get(argv[-1])
         facts = {"cpu_model": "", "ways": 20, "way_kib": 2048, "bandwidth": 20, "unit_mbps": 70}
+        facts |= {"least_ways": 1}
         said = f"dna-runner: vCPU 0 {litmus.READY}\n" * 2 if argv[0] == "cat" else json.dumps(facts)
         return subprocess.CompletedProcess(argv, 0, "[]" if "dna-jobs" in argv else said, "")
 
@@ -39,7 +40,9 @@ def dom0(tmp_path, monkeypatch):
     dom0 = Dom0()
 
     def spread(work, where, build):
-        work.job.prepare(Xen(dom0))
+        xen = Xen(dom0)
+        xen.cpus = [1, 2, 3, 4]
+        work.job.prepare(xen)
         work.begin({"build": "a build", "platform": {}})
         raise DnaError("set up")
 
