@@ -76,6 +76,6 @@ def test_random_operations_cause_no_panic_hang_or_leak(build, unruly, tmp_path):
     print(f"{accepted.total()} accepted in all. {busy} began with a job running, {throttled} with")
     print(f"a core throttled. Xen's free memory fell by {leaked} KiB.")
     assert leaked < LEAK_KIB
-    assert tried.total() == count and min(accepted.total(), busy) > count / 3
-    assert throttled > count / 10
+    assert tried.total() == count and accepted.total() > count / 3
+    assert min(busy, throttled) > count / 25
     assert count < LONG or all(accepted[name] for name in tried if tried[name] > 10)

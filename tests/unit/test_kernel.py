@@ -97,7 +97,7 @@ def test_bad_requests(command, reason):
 
 def test_a_profile_tells_litmus_its_period(dom0):
     dna_refuses("profile", "true", "--kernel", "one", "-o", "out")
-    assert any("--program true+1000000000 --period 1000000000 " in line for line in dom0.commands)
+    assert any("--program true+1000000000 -p 1000000000 " in line for line in dom0.commands)
 
 
 def test_a_killed_job_points_to_the_guests_memory(dom0):

@@ -199,30 +199,47 @@ static void let_go(void)
  * Otherwise our CPUs stay up, and their siblings down.
  * The error is not -EBUSY, which xen-hptool retries without end.
  */
-static int cf_check cpu_callback(struct notifier_block *nfb,
-                                 unsigned long action, void *hcpu)
+static int cf_check cpu_down_callback(struct notifier_block *nfb,
+                                      unsigned long action, void *hcpu)
 {
-    unsigned int cpu = (unsigned long)hcpu;
     bool refuse = false;
 
-    if ( action != CPU_DOWN_PREPARE && action != CPU_UP_PREPARE )
+    if ( action != CPU_DOWN_PREPARE )
         return NOTIFY_DONE;
 
     spin_lock(&dna.lock);
-    if ( action == CPU_UP_PREPARE )
-        refuse = sibling_among(&dna.cpus, cpu) < nr_cpu_ids;
-    else if ( system_state > SYS_STATE_active )
+    if ( system_state > SYS_STATE_active )
         let_go();
     else
-        refuse = dna_owns_cpu(cpu);
+        refuse = dna_owns_cpu((unsigned long)hcpu);
     spin_unlock(&dna.lock);
 
     return refuse ? notifier_from_errno(-EPERM) : NOTIFY_DONE;
 }
 
-static struct notifier_block cpu_nfb = {
-    .notifier_call = cpu_callback,
-    /* Before smpboot's, which cannot always undo preparing an unparked CPU. */
+static int cf_check cpu_up_callback(struct notifier_block *nfb,
+                                    unsigned long action, void *hcpu)
+{
+    bool refuse;
+
+    if ( action != CPU_UP_PREPARE )
+        return NOTIFY_DONE;
+
+    spin_lock(&dna.lock);
+    refuse = sibling_among(&dna.cpus, (unsigned long)hcpu) < nr_cpu_ids;
+    spin_unlock(&dna.lock);
+
+    return refuse ? notifier_from_errno(-EPERM) : NOTIFY_DONE;
+}
+
+/*
+ * Both refuse before others have prepared anything, and the chain runs
+ * backwards going down.  smpboot cannot undo preparing an unparked CPU.
+ */
+static struct notifier_block cpu_down_nfb = {
+    .notifier_call = cpu_down_callback,
+}, cpu_up_nfb = {
+    .notifier_call = cpu_up_callback,
     .priority = 1,
 };
 
@@ -255,7 +272,8 @@ static int __init cf_check dna_init(void)
     arch_dna_init(dna_alarm);
     register_keyhandler('y', dna_dump, "dump DNA's tasks and registers", 1);
     open_softirq(DNA_SOFTIRQ, dna_softirq);
-    register_cpu_notifier(&cpu_nfb);
+    register_cpu_notifier(&cpu_down_nfb);
+    register_cpu_notifier(&cpu_up_nfb);
 
     return 0;
 }
