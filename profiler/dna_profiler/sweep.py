@@ -27,6 +27,7 @@ from dna_workloads.program import Program, guest_archive
 TYPICAL_RUN_S = 1.2  # For a program of 100 ms.
 DRAIN_EVERY_MS = 3000  # At the shortest interval, Xen's log holds twice this.
 PERIOD_US = 10**9
+SCATTERED_CACHES = 4
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Sweep:
     """Measure at most a quarter of the configurations, and leave the rest to interpolation."""
     unit_mbps: int = DEFAULT_UNIT_MBPS
     kernel: Kernel | None = None
+    scatter: bool = True
+    """Give the program scattered pages, as a guest with several tasks does."""
 
     def about(self) -> Record:
         return {
@@ -50,6 +53,7 @@ class Sweep:
             "digest": self.program.digest(),
             "interval_us": self.interval_us,
             "kernel": self.kernel and self.kernel.digest(),
+            "scatter": self.scatter,
         }
 
 
@@ -94,8 +98,11 @@ class _SweepJob:
             )
         if min(sweep.ways) < (least := xen.query("info")["least_ways"]):
             raise DnaError(f"the target takes no mask of fewer than {least} ways: set --ways")
+        scatter_mib = SCATTERED_CACHES * platform["ways"] * platform["way_kib"] // 1024
         # As in the paper, the guest's own services have a core to themselves.
-        xen.start_guest(GUEST, 2, self.archive, kernel=sweep.kernel)
+        xen.start_guest(
+            GUEST, 2, self.archive, kernel=sweep.kernel, scatter_mib=scatter_mib * sweep.scatter
+        )
         xen.xl("vcpu-pin", GUEST, 0, xen.cpus[1])
         bound = litmus.timed_name(name, PERIOD_US) if litmus.is_litmus(xen, GUEST) else name
         xen.xl("dna-bind", "--program", bound, "-p", PERIOD_US, "-c", xen.cpus[0], GUEST, 1)

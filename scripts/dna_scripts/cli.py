@@ -84,6 +84,9 @@ def doctor(target: str | None) -> None:
 @click.option(
     "--adaptive", is_flag=True, help="Measure at most a quarter of those, where run time bends."
 )
+@click.option(
+    "--scatter/--no-scatter", default=True, help="Give it scattered pages, as a busy guest does."
+)
 @click.option("--runs", default=1, type=click.IntRange(1, 1000), help="For each configuration.")
 @click.option("--interval", default=5.0, type=click.FloatRange(0.1, 1000), help="Window, in ms.")
 @click.option(
@@ -110,6 +113,7 @@ def profile(
     ways: list[int],
     bandwidth: list[int],
     adaptive: bool,
+    scatter: bool,
     runs: int,
     interval: float,
     files: tuple[Path, ...],
@@ -136,7 +140,9 @@ def profile(
     chosen = resolve(program, build.programs, files, name)
     ways = ways or list(where.possible_ways())
     interval_us = round(interval * 1000)
-    sweep = Sweep(chosen, ways, bandwidth, runs, interval_us, timeout, adaptive, unit, kernel)
+    sweep = Sweep(
+        chosen, ways, bandwidth, runs, interval_us, timeout, adaptive, unit, kernel, scatter
+    )
     run_sweep(sweep, output, build, where)
     say(f"The profile is complete. Next: dna phases {output} -o {chosen.name}.dna")
 

@@ -122,6 +122,7 @@ class Xen:
         archive: bytes,
         memory_mib: int = GUEST_MIB,
         kernel: Kernel | None = None,
+        scatter_mib: int = 0,
     ) -> None:
         """Boot one that serves the programs in `archive`. Of several vCPUs, 0 does housekeeping."""
         options, image = GUEST_OPTIONS, f"{self.guest_files}/vmlinux"
@@ -129,6 +130,8 @@ class Xen:
             image, archive = f"{self.folder}/{name}.kernel", archive + kernel.archive()
             self.upload(image, kernel.image)
             options += " xen_privcmd.unrestricted=1"
+        if scatter_mib:
+            options, memory_mib = f"{options} dna_scatter={scatter_mib}", memory_mib + scatter_mib
         if vcpus > 1:
             # A timer tick would count as progress, and a throttled job would take more of them.
             options += f" isolcpus=1-{vcpus - 1} nohz_full=1-{vcpus - 1} irqaffinity=0"

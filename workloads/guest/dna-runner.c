@@ -27,6 +27,7 @@
 #include "clock.h"
 #include "dna.h"
 #include "litmus.h"
+#include "scatter.h"
 
 #define HYPERVISOR_SCHED_OP 29
 #define IDLE_POLL_NS        20000000
@@ -40,7 +41,7 @@ struct hypercall {
 
 static const char usage[] =
     "Usage: dna-runner [--vcpu N] [--once] COMMAND [ARGUMENT...]\n"
-    "       dna-runner --serve DIR\n"
+    "       dna-runner [--scatter MIB] --serve DIR\n"
     "\n"
     "Run COMMAND for each job of vCPU N (default 0). With --once, exit after\n"
     "the last job of a release.\n"
@@ -48,6 +49,7 @@ static const char usage[] =
     "With --serve, do so on every vCPU, running the program named when the vCPU\n"
     "was bound. The file DIR/NAME holds its working directory and arguments, each\n"
     "ending in NUL. Its output is dropped, and its errors are shown if it fails.\n"
+    "--scatter first leaves MIB of free pages scattered, as a busy guest's are.\n"
     "\n"
     "On LITMUS^RT, bind the vCPU with the name NAME+PERIOD or NAME+PERIOD-DEADLINE,\n"
     "in microseconds.\n";
@@ -245,22 +247,30 @@ int main(int argc, char **argv)
     static const struct option options[] = {
         { "vcpu", required_argument, NULL, 'v' },
         { "serve", required_argument, NULL, 's' },
+        { "scatter", required_argument, NULL, 'S' },
         { "once", no_argument, NULL, 'o' },
         { "help", no_argument, NULL, 'h' },
         { },
     };
-    unsigned long vcpu = 0;
+    unsigned long vcpu = 0, mib;
     bool once = false, ran = false;
     char *end;
     int opt;
 
-    while ( (opt = getopt_long(argc, argv, "+v:s:oh", options, NULL)) != -1 )
+    while ( (opt = getopt_long(argc, argv, "+v:s:S:oh", options, NULL)) != -1 )
         switch ( opt )
         {
         case 'v':
             vcpu = strtoul(optarg, &end, 10);
             if ( *end || end == optarg || vcpu >= CPU_SETSIZE )
                 errx(2, "'%s' is not a vCPU number", optarg);
+            break;
+        case 'S':
+            mib = strtoul(optarg, &end, 10);
+            if ( *end || end == optarg || mib > MOST_SCATTERED_MIB )
+                errx(2, "--scatter takes 0 to %d MiB", MOST_SCATTERED_MIB);
+            if ( mib )
+                scatter(mib);
             break;
         case 's':
             return serve(optarg);
