@@ -12,6 +12,7 @@
 
 #include "qemu/osdep.h"
 #include "xeon.h"
+#include "exec/exec-all.h"
 #include "exec/helper-proto.h"
 #include "exec/memory.h"
 #include "system/lockstep.h"
@@ -63,6 +64,11 @@ static uint8_t *state_of(const XeonCore *core, uint32_t tag)
                          xeon_line_mask];
 }
 
+static Slot *set_of(const Shared *cache, uint32_t tag)
+{
+    return &cache->slots[(size_t)(tag & (nr_sets - 1)) * xeon_config.ways];
+}
+
 static void evict(Shared *cache, Slot *slot)
 {
     for (uint32_t cores = slot->sharers; cores; cores &= cores - 1) {
@@ -106,6 +112,25 @@ void helper_xeon_wbinvd(CPUX86State *env)
                evict_all(&caches[xeon_core(env)->socket]) * FLUSH_NS_PER_LINE);
 }
 
+/* It faults as a load would, and costs a miss if the line was cached. */
+void helper_xeon_clflush(CPUX86State *env, target_ulong addr)
+{
+    void *host = probe_read(env, addr, 1, cpu_mmu_index(env_cpu(env), false),
+                            GETPC());
+    uintptr_t line = ((uintptr_t)host - ram_base) >> XEON_LINE_BITS;
+    unsigned ns = xeon_config.hit_ns;
+
+    for (unsigned i = 0; host && line < ram_lines && i < XEON_MAX_SOCKETS; i++) {
+        Shared *cache = &caches[i];
+
+        if (cache->slots && cache->way_of[line + 1]) {
+            evict(cache, set_of(cache, line + 1) + cache->way_of[line + 1] - 1);
+            ns = xeon_config.miss_ns;
+        }
+    }
+    xeon_stall(env, ns);
+}
+
 /* The way rides in the low bits of the minimum, which then needs no branch. */
 static unsigned least_recently_used(const Slot *set, uint32_t mask)
 {
@@ -120,7 +145,7 @@ static unsigned least_recently_used(const Slot *set, uint32_t mask)
 static void shared_access(CPUX86State *env, XeonCore *core, uint32_t tag)
 {
     Shared *cache = &caches[core->socket];
-    Slot *set = &cache->slots[(size_t)(tag & (nr_sets - 1)) * xeon_config.ways];
+    Slot *set = set_of(cache, tag);
     unsigned way = cache->way_of[tag] - 1;
 
     core->references++;

@@ -23,6 +23,11 @@
 #define MSR_PREFETCH_CTRL   0x1a4
 #define PREFETCH_BITS       0xf
 
+#define MSR_PLATFORM_INFO       0xce
+#define HAS_CPUID_FAULTING      BIT_ULL(31)
+#define MSR_MISC_FEATURES       0x140
+#define CPUID_FAULTS            BIT_ULL(0)
+
 #define TYPE_XEON_MODEL "xeon-model"
 OBJECT_DECLARE_SIMPLE_TYPE(XeonModel, XEON_MODEL)
 
@@ -57,27 +62,50 @@ void xeon_before_rdtsc(CPUX86State *env, uintptr_t ra)
     }
 }
 
+bool xeon_cpuid_faults(CPUX86State *env)
+{
+    return xeon_core(env)->cpuid_faults && (env->hflags & HF_CPL_MASK);
+}
+
 XeonAccess xeon_rdmsr(CPUX86State *env, uint32_t msr, uint64_t *val)
 {
-    if (msr == MSR_PREFETCH_CTRL) {
+    switch (msr) {
+    case MSR_PREFETCH_CTRL:
         *val = xeon_core(env)->prefetch_ctrl;
         return XEON_DONE;
+    case MSR_PLATFORM_INFO:
+        *val = HAS_CPUID_FAULTING;
+        return XEON_DONE;
+    case MSR_MISC_FEATURES:
+        *val = xeon_core(env)->cpuid_faults ? CPUID_FAULTS : 0;
+        return XEON_DONE;
+    default:
+        return xeon_cat_rdmsr(xeon_core(env), msr, val) ?:
+               xeon_pmu_rdmsr(env, msr, val);
     }
-    return xeon_cat_rdmsr(xeon_core(env), msr, val) ?:
-           xeon_pmu_rdmsr(env, msr, val);
 }
 
 XeonAccess xeon_wrmsr(CPUX86State *env, uint32_t msr, uint64_t val)
 {
-    if (msr == MSR_PREFETCH_CTRL) {
+    switch (msr) {
+    case MSR_PREFETCH_CTRL:
         if (val > PREFETCH_BITS) {
             return XEON_FAULT;
         }
         xeon_core(env)->prefetch_ctrl = val;
         return XEON_DONE;
+    case MSR_PLATFORM_INFO:
+        return XEON_FAULT;
+    case MSR_MISC_FEATURES:
+        if (val & ~CPUID_FAULTS) {
+            return XEON_FAULT;
+        }
+        xeon_core(env)->cpuid_faults = val;
+        return XEON_DONE;
+    default:
+        return xeon_cat_wrmsr(xeon_core(env), msr, val) ?:
+               xeon_pmu_wrmsr(env, msr, val);
     }
-    return xeon_cat_wrmsr(xeon_core(env), msr, val) ?:
-           xeon_pmu_wrmsr(env, msr, val);
 }
 
 static void xeon_reset(void *opaque)
@@ -89,6 +117,7 @@ static void xeon_reset(void *opaque)
     CPU_FOREACH(cpu) {
         xeon_core(cpu_env(cpu))->clos = 0;
         xeon_core(cpu_env(cpu))->prefetch_ctrl = 0;
+        xeon_core(cpu_env(cpu))->cpuid_faults = false;
         xeon_pmu_reset(cpu_env(cpu));
     }
 }

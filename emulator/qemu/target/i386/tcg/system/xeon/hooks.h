@@ -25,6 +25,8 @@ typedef enum XeonAccess {
 void xeon_cpuid(CPUX86State *env, uint32_t leaf, uint32_t subleaf,
                 uint32_t *eax, uint32_t *ebx, uint32_t *ecx, uint32_t *edx);
 
+bool xeon_cpuid_faults(CPUX86State *env);
+
 XeonAccess xeon_rdmsr(CPUX86State *env, uint32_t msr, uint64_t *val);
 XeonAccess xeon_wrmsr(CPUX86State *env, uint32_t msr, uint64_t val);
 XeonAccess xeon_rdpmc(CPUX86State *env, uint32_t index, uint64_t *val);

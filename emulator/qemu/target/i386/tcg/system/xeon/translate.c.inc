@@ -2,6 +2,7 @@
 /* The calls that translated code makes to the Xeon model. */
 
 #ifdef CONFIG_USER_ONLY
+#define gen_helper_xeon_clflush(...) qemu_build_not_reached()
 #define gen_helper_xeon_repeat(...) qemu_build_not_reached()
 #define gen_helper_xeon_step(...) qemu_build_not_reached()
 #define gen_helper_xeon_wbinvd(...) qemu_build_not_reached()
@@ -68,5 +69,12 @@ static void gen_xeon_wbinvd(void)
 {
     if (xeon_enabled) {
         gen_helper_xeon_wbinvd(tcg_env);
+    }
+}
+
+static void gen_xeon_clflush(TCGv addr)
+{
+    if (xeon_enabled) {
+        gen_helper_xeon_clflush(tcg_env, addr);
     }
 }

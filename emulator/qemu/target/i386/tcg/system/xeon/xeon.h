@@ -7,7 +7,7 @@
 #include "cpu.h"
 
 /* Raise this with any change that alters timing: phase tables record it. */
-#define XEON_MODEL_VERSION  2
+#define XEON_MODEL_VERSION  3
 
 #define XEON_MAX_CORES      32
 #define XEON_MAX_SOCKETS    4
@@ -72,6 +72,7 @@ typedef struct XeonCore {
     unsigned socket;
     uint32_t clos;
     uint64_t prefetch_ctrl;
+    bool cpuid_faults;
     uint64_t references;
     uint64_t misses;
     uint64_t stall_ns;
