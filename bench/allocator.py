@@ -13,8 +13,9 @@ import numpy as np
 
 from dna_allocator.native import LoadedTable
 from dna_common.progress import columns
+from dna_phasegen import align
 from dna_phasegen.table import configs, read_table, write_table
-from mixes import SENSITIVE, table_mixes
+from mixes import ALIGNED_MS, SENSITIVE, table_mixes
 
 SOURCE = Path("xen/common/sched/dna/alloc")
 # What bears on the instruction count among the flags of a release build of Xen.
@@ -66,13 +67,17 @@ def main(scratch: Path) -> None:
     flags = [*XEN_FLAGS, "-Wall", "-Werror", f"-I{SOURCE}"]
     subprocess.run(["cc", *flags, "-o", program, *sources], check=True)
 
-    policies = ("plain", *POLICIES, "dna hold_ms=4")
-    rows: list[list[object]] = [["tables", *policies, "largest, KiB"]]
+    policies = ("plain", *POLICIES, "dna hold_ms=2")
+    rows: list[list[object]] = [["tables", *policies, "dna, aligned", "largest, KiB"]]
     for name, shape, tables in cases(scratch):
         costs, digests = zip(*(measure(program, p, shape, tables) for p in policies), strict=True)
         if digests[0] != digests[1]:
             raise SystemExit(f"on {name}, dna does not decide as the plain transcription does")
-        rows.append([name, *costs, max(LoadedTable(t.read_bytes()).bytes for t in tables) // 1024])
+        copies = [scratch / f"aligned-{table.name}" for table in tables]
+        for table, copy in zip(tables, copies, strict=True):
+            write_table(align(read_table(table), ALIGNED_MS), copy)
+        largest = max(LoadedTable(table.read_bytes()).bytes for table in tables)
+        rows.append([name, *costs, measure(program, "dna", shape, copies)[0], largest // 1024])
     print("Allocator compiled for this machine: instructions a tick, mean / 99th / maximum")
     print(f"{columns(rows)}\n")
 

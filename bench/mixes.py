@@ -7,6 +7,7 @@ from dna_phasegen import authors, import_table, write_table
 from dna_scripts.experiment import read_experiment
 
 EXAMPLE = Path("scripts/examples/paper.toml")
+ALIGNED_MS = 8
 SHIPPED, SENSITIVE, OF_2024 = "shipped", "canneal 2021 and fft", "four of 2024"
 
 

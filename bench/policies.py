@@ -13,14 +13,16 @@ from joblib import Parallel, delayed
 
 from dna_allocator.simulate import simulate
 from dna_common.progress import columns
+from dna_phasegen import align
 from dna_phasegen.table import Cell, Phase, Table, read_table, to_bytes
 from dna_scripts.experiment import Experiment
 from dna_scripts.plan import Plan, loaded
 from dna_scripts.results import Run
 from dna_scripts.simulated import periodic_tasks
-from mixes import OF_2024, SENSITIVE, SHIPPED, table_mixes
+from mixes import ALIGNED_MS, OF_2024, SENSITIVE, SHIPPED, table_mixes
 
 PER_CORE = (0.75, 0.8, 0.85, 0.9, 0.95)
+LIGHT_AND_HEAVY = (0.65, 0.9)
 SETS = 15
 RIVALS = ("dna", "dadna", "pace")
 BOUND = "bound"
@@ -36,6 +38,9 @@ class Case(NamedTuple):
     """How many times its table's time the real program takes."""
     in_rate: bool = True
     """Is that from lower rates, or else from more instructions in every phase?"""
+    shares: tuple[float, ...] = PER_CORE
+    aligned: bool = False
+    """The policy's tables are, and the real programs are not."""
 
 
 def truth_of(table: Table, case: Case) -> Table:
@@ -52,6 +57,8 @@ def tally(case: Case, policy: str) -> list[tuple[int, int, int, float]]:
     """Sets met, jobs missed, jobs, and total latency, at each utilisation."""
     tables = {table.name: table for table in map(read_table, case.tables)}
     truth = {name: loaded(to_bytes(truth_of(t, case))) for name, t in tables.items()}
+    if case.aligned:
+        tables = {name: align(table, ALIGNED_MS) for name, table in tables.items()}
     name, *words = policy.split()
     settings = {key: int(value) for key, value in (word.split("=") for word in words)}
     # About a hundred of the longest job.
@@ -60,7 +67,7 @@ def tally(case: Case, policy: str) -> list[tuple[int, int, int, float]]:
     asked |= {"cores": case.cores, "placement": case.placement, "min_ways": 3 - (case.cores > 6)}
     plan, rows = Plan.of(Experiment(**asked), tables), []
 
-    for share in PER_CORE:
+    for share in case.shares:
         # The real load is the same, whatever the tables say.
         utilization, met, missed, count, latency = share * case.cores / case.longer, 0, 0, 0, 0.0
         for number in range(SETS):
@@ -95,12 +102,27 @@ def cases(scratch: Path) -> Iterator[Case]:
         tables = mixes[name]
         for placement in ("balanced", "vc2m"):
             yield Case(name, tables, ("dadna", "pace", BOUND), placement=placement)
-        yield Case(name, tables, ("dna hold_ms=4", "dna hold_ms=1000000", "pace give_up=0"))
+        yield Case(name, tables, ("pace give_up=0",))
         for longer, in_rate in itertools.product((0.75, 0.9, 1.1, 1.25), (True, False)):
             yield Case(name, tables, RIVALS[1:], longer=longer, in_rate=in_rate)
 
 
+def cheaper_dna(scratch: Path) -> str:
+    """What each way of saving instructions does to mean latency."""
+    options = {"hold_ms=2": False, "hold_ms=1000000": False, "hold_ms=0": True}
+    rows: list[list[object]] = [["tables", "option", *map(str, LIGHT_AND_HEAVY)]]
+    for name, tables in table_mixes(scratch).items():
+        case = Case(name, tables, shares=LIGHT_AND_HEAVY)
+        work = [(case, "dna"), *((case._replace(aligned=a), f"dna {o}") for o, a in options.items())]
+        usual, *others = Parallel(-1, prefer="threads")(delayed(tally)(*each) for each in work)
+        for (option, aligned), found in zip(options.items(), others, strict=True):
+            changes = (f"{new[3] / old[3] - 1:+.2%}" for new, old in zip(found, usual, strict=True))
+            rows.append([name, "aligned" if aligned else option, *changes])
+    return f"Simulator: change in DNA's mean latency, by utilisation a core\n{columns(rows)}\n"
+
+
 def main(scratch: Path) -> None:
+    print(cheaper_dna(scratch))
     work = [(case, policy) for case in cases(scratch) for policy in case.policies]
     header = ["tables", "cores", "placement", "time", "off in", "policy", *map(str, PER_CORE)]
     rows: list[list[object]] = [[*header, "sets", "misses", "mean ms"]]

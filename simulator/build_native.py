@@ -45,7 +45,7 @@ struct dna_plan_space { ...; };
 struct dna_policy {
     const char *name;
     const struct dna_param *params;
-    bool needs_tables, needs_jobs, needs_slack, needs_demand;
+    bool needs_tables, needs_jobs, needs_slack, needs_demand, scales;
     bool (*plan)(struct dna_state *, const struct dna_load *, unsigned int,
                  struct dna_plan_space *);
     void (*decide)(struct dna_state *, struct dna_share *);
@@ -58,8 +58,8 @@ const char *dna_table_build(const uint8_t *, struct dna_table *);
 
 void dna_cursor_init(struct dna_cursor *, const struct dna_table *);
 void dna_cursor_seek(struct dna_cursor *, uint64_t);
-void dna_cursor_cover(struct dna_cursor *, struct dna_share, struct dna_share);
-int64_t dna_cursor_gain(const struct dna_cursor *, size_t, size_t, size_t);
+bool dna_cursor_cover(struct dna_cursor *, struct dna_share, struct dna_share);
+int64_t dna_gain(const int64_t *, size_t, size_t);
 int64_t dna_cursor_time_left(const struct dna_cursor *, size_t);
 
 extern const struct dna_policy *const dna_policies[];
@@ -75,7 +75,7 @@ uint32_t dna_background_mask(unsigned int);
 bool dna_lay_out(const struct dna_share *, unsigned int, unsigned int, uint32_t *);
 unsigned int dna_write_order(const uint32_t *, const uint32_t *, unsigned int, uint8_t *);
 
-struct dna_jobs { int64_t start, period, deadline; uint64_t total, completed; };
+struct dna_jobs { int64_t start, period, deadline; uint64_t total, completed; uint32_t scale; };
 uint64_t dna_jobs_between(uint64_t, uint64_t, uint64_t);
 int64_t dna_work_left(const struct dna_table *, const struct dna_limits *, uint64_t);
 int64_t dna_virtual_deadline(int64_t, struct dna_waiting *, unsigned int);

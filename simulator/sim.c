@@ -129,7 +129,9 @@ static void decide(struct sim *sim)
         sim->state.cores[i].job = job ? &job->cursor : NULL;
         if ( !job )
             continue;
-        dna_cursor_seek(&job->cursor, job->done);
+        dna_cursor_seek(&job->cursor,
+                        policy->scales ? dna_scaled(&job->jobs, job->done)
+                                       : (uint64_t)job->done);
         sim->state.cores[i].slack = deadline_of(sim, job) - sim->now;
         if ( policy->needs_demand )
             sim->state.cores[i].demand = demand_of(sim, i);
@@ -203,6 +205,7 @@ static void advance(struct sim *sim, unsigned int index,
         record[SIM_JOB_FINISH] = sim->now + span;
         record[SIM_JOB_EXECUTION] = job->execution;
         record[SIM_JOB_INSTRUCTIONS] = pace->end->last;
+        dna_learn_length(&job->jobs, job->table, pace->end->last);
         job->jobs.completed++;
         job->done = job->execution = 0;
         core->job = NULL;

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from dna_common.errors import DnaError
 from dna_common.findings import Findings, Report
 from dna_common.progress import say
+from dna_phasegen.common_cuts import align
 from dna_phasegen.generate import generate_table
 from dna_phasegen.importing import import_table
 from dna_phasegen.phases import Options
@@ -25,6 +26,7 @@ __all__ = [
     "Phase",
     "Platform",
     "Table",
+    "align",
     "import_table",
     "make_table",
     "plot",

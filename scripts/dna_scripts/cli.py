@@ -149,6 +149,7 @@ def profile(
 
 main.add_command(table_commands.phases)
 main.add_command(table_commands.import_)
+main.add_command(table_commands.align)
 main.add_command(table_commands.show)
 main.add_command(batch_commands.example)
 main.add_command(batch_commands.check)

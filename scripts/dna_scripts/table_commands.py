@@ -159,6 +159,16 @@ def import_(
 
 @click.command()
 @click.argument("table", type=FILE)
+@click.option("--every", metavar="MS", default=8.0, help="How far apart, in a run with everything.")
+@to_table
+def align(table: Path, every: float, output: Path) -> None:
+    """Give all configurations the same phase boundaries, so that DNA has less to do."""
+    _spare(output, table)
+    _write(dna_phasegen.align(dna_phasegen.read_table(table), every), None, output)
+
+
+@click.command()
+@click.argument("table", type=FILE)
 @click.option("--csv", is_flag=True, help="Every phase: ways,bandwidth,first,last,rate.")
 @click.option("--wcet", is_flag=True, help="Every worst time: ways,bandwidth,ms.")
 @click.option("--cells", is_flag=True, help="Every configuration, and whether it was measured.")

@@ -110,7 +110,7 @@ class Job:
             raise DnaError("theta needs something left to hand out")
         self.table.require(ways + dc, bandwidth + db)
         lib.dna_cursor_cover(self.pointer, (ways, bandwidth), (ways + dc, bandwidth + db))
-        return int(lib.dna_cursor_gain(self.pointer, at, dc, db)) / ((dc + 1) * (db + 1) - 1)
+        return int(lib.dna_gain(self.pointer.rate + at, dc, db)) / ((dc + 1) * (db + 1) - 1)
 
 
 Settings = Mapping[str, int]

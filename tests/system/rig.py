@@ -6,6 +6,8 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 from dna_phasegen.table import to_bytes
 from dna_targets.xen import GUEST_FILES, Xen
 from helpers import SHIPPED
@@ -21,6 +23,8 @@ COMMANDS = {
     "bench-large": "cache-bench 2048 20",
     "bomb": "cache-bomb 10240 8",
 }
+# For tests that time a Linux guest. Its choice of pages and its locks differ from run to run.
+NOISY = pytest.mark.flaky(reruns=2, only_rerun="AssertionError")
 DEFAULTS = "-w 3 -b 1 -B 20 -u 70 -t 1ms -r 0 -R 0 -p 1 -X 0 -k 50us -K 10ms"
 
 

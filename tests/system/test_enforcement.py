@@ -6,7 +6,9 @@ import re
 
 import pytest
 
-from system.rig import MS, of
+from system.rig import MS, NOISY, of
+
+pytestmark = NOISY
 
 
 def test_time_rises_as_ways_shrink(xen):

@@ -6,7 +6,9 @@ import itertools
 import pytest
 
 from dna_common.errors import DnaError
-from system.rig import GUEST, MS, late, of
+from system.rig import GUEST, MS, NOISY, late, of
+
+pytestmark = NOISY
 
 
 def test_all_tasks_start_together_and_the_earliest_deadline_runs_first(xen):

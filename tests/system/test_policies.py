@@ -10,7 +10,9 @@ import oracle
 from dna_allocator import native
 from dna_phasegen.table import read_table, write_table
 from helpers import SHIPPED, dna, load, make_table
-from system.rig import MS, late, of
+from system.rig import MS, NOISY, late, of
+
+pytestmark = NOISY
 
 MIX = ("controller", "cache-bench", "stream-filter", "xz")
 
@@ -115,15 +117,14 @@ def test_the_slack_comes_from_a_virtual_deadline(xen):
 
 
 def test_dadna_meets_a_deadline_that_dna_misses(xen):
-    # With ways, a controller retires far more instructions than cache-bench does, so DNA
-    # favours it. But only cache-bench is short of time. DADNA grants just enough, so its
-    # table asks for a little more than the program's 8 ways.
+    # By their tables the others gain far more instructions, so DNA favours them for all of their
+    # 60 ms. But only the first is short of time, and with these it needs about 30 ms.
     cliff = make_table(lambda w, b: [(1e7, 3e8 if w >= 11 and b >= 6 else 1e5)], "cliff")
-    xen.load(cliff, "controller")
+    xen.load(cliff, make_table(lambda w, b: [(1e9, 1e9 * w * b)], "greedy"))
     # Starting later keeps it clear of the kernel locks that the others take as they start.
-    xen.bind(1, 1, "cache-bench", options="-t cliff -d 68ms -o 10ms")
+    xen.bind(1, 1, "bench", options="-t cliff -d 50ms -o 15ms")
     for vcpu in (2, 3, 4):
-        xen.bind(vcpu, vcpu, "controller", options="-t controller")
+        xen.bind(vcpu, vcpu, "long", options="-t greedy")
 
     def misses(policy):
         xen.do(f"dna-policy {policy}")
@@ -213,3 +214,42 @@ def test_an_idle_core_stops_its_tick(xen):
     busy_ticks = job["execution_ns"] / 200_000
     # Idle runners still ask for work every 20 ms.
     assert busy_ticks <= xen.query("stats")["ticks"] < busy_ticks + 4 * 400 * 5 / 4
+
+
+def test_an_illegal_decision_never_reaches_a_register(xen):
+    xen.bind(1, 1, "short")
+    xen.do("dna-policy rogue")
+    xen.release()
+    assert xen.query("stats")["illegal"] >= 10
+    assert xen.registers()[1]["mask"] in (0x7, 0xC0000)
+    assert [core["mask"] for core in xen.query("show")] == ["0x7", "0x38", "0x1c0", "0xe00"]
+    assert xen.query("info")["faults"] == 0
+
+
+def test_a_new_policy_gets_its_own_kind_of_deadline_at_once(xen):
+    xen.load(make_table(lambda w, b: [(1e9, 1e8)], "ten-s"))
+    xen.bind(1, 1, "bomb", "100s", "-t ten-s -d 20s")
+    xen.bind(2, 1, "bomb", "100s", "-t ten-s -d 21s")
+    xen.do("dna-policy -k 0 --tick 100ms --unit 3 dna")
+    xen.refused("dna-release -n 1 -l -t 250ms", status=3)
+    script = "xl dna-decisions | wc -l; xl dna-policy dadna"
+    logged = int(xen.run("sh", "-ec", script)) - 1
+    due = [r["deadline_ns"] - r["time_ns"] for r in of(1, xen.query("decisions", "-f", logged))]
+    ticked = [r["time_ns"] % (100 * MS) < MS for r in of(1, xen.query("decisions", "-f", logged))]
+    assert due[ticked.index(False)] < 12_000 * MS
+
+
+def test_pace_follows_a_program_that_is_longer_than_its_table(xen):
+    # The program has about 60 million instructions.
+    xen.load(make_table(lambda w, b: [(2e7, 5e7 * w), (4e7, 1e9)], "short"))
+    xen.load(make_table(lambda w, b: [(1e12, 1e9 + 1e6 * w)], "steady"))
+    xen.bind(1, 1, "long", "80ms", "-t short")
+    xen.bind(2, 2, "long", "80ms", "-t steady")
+    xen.do("dna-policy pace urgency=0 replan=0 ahead=1")
+    length = of(1, xen.release("-n 2 -l"))[0]["instructions"]
+    pairs = [cores[0] for cores in decisions(xen) if cores[0]["ways"] and cores[1]["ways"]]
+    moved = [
+        min(r["instructions"] for r in pairs if r["job"] == job and r["ways"] == 3)
+        for job in (0, 1)
+    ]
+    assert 2e7 < moved[0] < 2.5e7 < length / 2 < moved[1] < length / 2 + 5e6

@@ -197,6 +197,7 @@ static unsigned int decide(const struct dna_table *table)
     struct dna_waiting waiting[MOST_TASKS];
     struct dna_load loads[MOST_TASKS];
     struct dna_due due[MOST_TASKS];
+    struct dna_jobs jobs;
     unsigned int i, nr = between(0, MOST_TASKS), made = 0;
 
     if ( dna_limits_check(&state.limits, state.nr_cores) )
@@ -206,9 +207,9 @@ static unsigned int decide(const struct dna_table *table)
     {
         loads[i] = (struct dna_load){ table, between(1000, 1e15),
                                       any() % state.nr_cores };
-        due[i] = dna_due_of(&(struct dna_jobs){ between(0, 1e18),
-                                                loads[i].period },
-                            table, &state.limits, between(0, 1e16));
+        jobs = (struct dna_jobs){ between(0, 1e18), loads[i].period };
+        dna_learn_length(&jobs, table, between(0, 3 * table->longest));
+        due[i] = dna_due_of(&jobs, table, &state.limits, between(0, 1e16));
         waiting[i] = (struct dna_waiting){
             between(0, 1e18),
             dna_work_left(table, &state.limits, between(0, 1e16)),

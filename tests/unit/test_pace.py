@@ -162,3 +162,20 @@ def test_pace_misses_far_fewer_deadlines_than_dadna_and_takes_an_experiments_par
     assert misses("blind", "[parameters.pace]\ncushion = 1000\nhorizon = 1\nahead = 1")[1] > pace
     (tmp_path / "e.toml").write_text(text + "[parameters.pace]\nhaste = 1")
     assert "does not take haste=1" in dna_refuses("run", tmp_path / "e.toml", "-o", tmp_path / "x")
+
+
+@pytest.mark.parametrize(
+    ("policy", "longer", "moves_at"),
+    [("pace", 1.5, [4, 6]), ("pace", 1.01, [4, 4]), ("pace", 3, [4, 4]), ("dna", 1.5, [4, 4])],
+)
+def test_pace_learns_a_programs_real_length_from_its_last_job(policy, longer, moves_at):
+    def table(scale):
+        return load(make_table(lambda w, b: [(4e8 * scale, 5e7 * w), (8e8 * scale, 1e9)]))
+
+    tasks = [periodic(table(1), 0, 10_000, 2)._replace(truth=table(longer))]
+    tasks += [periodic(steady(lambda w, b: 1e8 + 1e5 * w), 1, 10_000, 2)]
+    settings = {"urgency": 0, "replan": 0, "ahead": 1} if policy == "pace" else {}
+    _, log = simulate(policy, Limits(), 2, tasks, (0, 20_000 * MS), settings)
+    starved = (log["task"] == 0) & (log["ways"] == 3)
+    moved = [log["instructions"][starved & (log["job"] == job)].min() / 1e8 for job in (0, 1)]
+    assert moved == pytest.approx(moves_at, abs=0.04)

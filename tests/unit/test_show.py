@@ -8,6 +8,7 @@ import pytest
 
 import dna_phasegen
 from dna_phasegen import Measurements, make_table, plot, read_table, write_table
+from dna_phasegen.table import run_time_ns
 from helpers import ROOT, SHIPPED, dna, dna_refuses, steady
 
 
@@ -65,3 +66,21 @@ def test_the_python_page_runs_and_covers_every_name(tmp_path, monkeypatch):
     names = {}
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
     assert len(read_table("example.dna").cells[5, 3].phases) == 2
+
+
+def test_align_gives_all_configurations_the_same_boundaries_and_keeps_their_times(tmp_path):
+    out = tmp_path / "aligned.dna"
+    dna("align", SHIPPED / "sort.dna", "--every", 10, "-o", out)
+    before, after = read_table(SHIPPED / "sort.dna"), read_table(out)
+
+    def boundaries(table):
+        return {phase.last for cell in table.cells.values() for phase in cell.phases[:-1]}
+
+    assert 5 < len(boundaries(after)) <= before.cells[20, 20].mean_ns / 1e7
+    assert len(boundaries(before)) > 1000
+    for config, cell in after.cells.items():
+        assert cell.phases[-1].last == before.cells[config].phases[-1].last
+        assert run_time_ns(cell.phases) == pytest.approx(cell.mean_ns, rel=1e-5)
+    for every in ("0", "nan", "inf", "1e-9"):
+        assert "do not give" in dna_refuses("align", out, "--every", every, "-o", tmp_path / "x")
+    assert "is the input" in dna_refuses("align", out, "-o", out)

@@ -8,6 +8,7 @@ obj-y += pick.o
 obj-y += pool.o
 obj-y += preempt.o
 obj-y += prepare.o
+obj-$(CONFIG_DEBUG) += rogue.o
 obj-y += select.o
 obj-y += stats.o
 obj-y += sysctl.o

@@ -85,6 +85,10 @@ void dna_publish(struct dna_core *core, s_time_t now)
     core->published.job = task->jobs.completed;
     core->published.time = now;
     core->published.instructions = task->counts.instructions;
+    core->published.position = policy && policy->scales
+                               ? dna_scaled(&task->jobs,
+                                            task->counts.instructions)
+                               : task->counts.instructions;
     core->published.deadline = policy && policy->needs_slack
                                ? virtual_deadline(core, now)
                                : dna_head_deadline(&task->jobs);

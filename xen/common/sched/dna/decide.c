@@ -147,7 +147,7 @@ static void decide(struct dna_cache *cache, const struct dna_policy *policy)
         running->fresh = seen[i].fresh;
         running->demand = seen[i].demand;
         running->job = seen[i].task->cursor;
-        dna_cursor_seek(running->job, seen[i].instructions);
+        dna_cursor_seek(running->job, seen[i].position);
         running->slack = seen[i].deadline - seen[i].time;
     }
 

@@ -58,6 +58,10 @@ static void end_job(struct dna_task *task, int32_t status, s_time_t now)
     if ( dna.sample_us )
         dna_sample(task, status, now);
 
+    if ( task->loaded && !status )
+        dna_learn_length(&task->jobs, &task->loaded->table,
+                         record.instructions);
+
     task->missed += record.finish > record.deadline;
     task->failing |= !!status;
     task->jobs.completed++;

@@ -97,6 +97,7 @@ struct dna_domain {
 struct dna_snapshot {
     struct dna_task *task;          /* NULL if it has no job */
     uint64_t job, instructions;
+    uint64_t position;              /* in its table, as the policy sees it */
     s_time_t time;
     s_time_t deadline;              /* virtual, if the policy needs slack */
     uint32_t demand;                /* if it needs that */
@@ -246,6 +247,9 @@ void dna_record_cost(struct dna_costs *costs, uint64_t ns);
 void dna_reset_stats(void);
 void dna_get_stats(struct xen_dna_stats *stats);
 void dna_get_core(struct dna_core *core, struct xen_dna_core *out);
+
+/* rogue.c */
+extern const struct dna_policy dna_rogue_policy;
 
 /* dump.c */
 void cf_check dna_dump(unsigned char key);

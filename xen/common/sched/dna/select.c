@@ -125,13 +125,20 @@ static int start_cores(void)
                       "as xl dmesg shows: use fewer CPUs, or another socket");
 }
 
+static const struct dna_policy *find_policy(const char *name)
+{
+    if ( IS_ENABLED(CONFIG_DEBUG) && !strcmp(name, "rogue") )
+        return &dna_rogue_policy;
+
+    return !strcmp(name, policy_none.name) ? &policy_none
+                                           : dna_policy_find(name);
+}
+
 static int set_policy(const struct xen_dna_policy *params, struct cpupool *pool)
 {
     bool on = strcmp(params->name, "off");
     bool new_tick = params->tick_us != dna.params.tick_us;
-    const struct dna_policy *policy = !strcmp(params->name, policy_none.name)
-                                      ? &policy_none
-                                      : dna_policy_find(params->name);
+    const struct dna_policy *policy = find_policy(params->name);
     int rc;
 
     if ( on && !policy )

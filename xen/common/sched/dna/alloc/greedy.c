@@ -15,6 +15,8 @@ static const struct dna_param params[] = {
     { }
 };
 
+enum { DECIDED, HELD_UNTIL };  /* in state->memory */
+
 struct task {
     const struct dna_cursor *job;
     size_t at;                  /* its allocation so far, as DNA_AT() */
@@ -28,80 +30,103 @@ struct round {
     struct dna_trace *trace;
 };
 
-/* Give every running task the minimums. */
-static void begin(struct round *round, const struct dna_state *state)
+/* Give every running task the minimums.  Has a rate within reach changed? */
+static bool begin(struct round *round, const struct dna_state *state)
 {
     const struct dna_limits *limits = &state->limits;
     struct dna_share low = { limits->min_ways, limits->min_bandwidth }, high;
-    unsigned int core, i;
+    unsigned int core, i, nr = 0;
+    bool changed = false;
 
-    round->nr = 0;
     for ( core = 0; core < state->nr_cores; core++ )
         if ( state->cores[core].job )
-            round->tasks[round->nr++] = (struct task){
+            round->tasks[nr++] = (struct task){
                 state->cores[core].job, DNA_AT(low.ways, low.bandwidth), core,
             };
 
-    round->ways = limits->ways - round->nr * low.ways;
-    round->bandwidth = limits->bandwidth - round->nr * low.bandwidth;
+    round->nr = nr;
+    round->ways = limits->ways - nr * low.ways;
+    round->bandwidth = limits->bandwidth - nr * low.bandwidth;
     round->trace = state->trace;
 
     high.ways = low.ways + round->ways;
     high.bandwidth = low.bandwidth + round->bandwidth;
-    for ( i = 0; i < round->nr; i++ )
-        dna_cursor_cover(state->cores[round->tasks[i].core].job, low, high);
+    for ( i = 0; i < nr; i++ )
+        changed |= dna_cursor_cover(state->cores[round->tasks[i].core].job,
+                                    low, high);
+
+    return changed;
 }
 
-/* GiveResourceTo.  A tie goes to bandwidth. */
-static inline void give(struct round *round, struct task *task, bool urgent)
+/* GiveResourceTo: a way, or else bandwidth, to which a tie goes. */
+static inline bool wants_way(const int64_t *rate, int64_t dc, int64_t db)
 {
-    int64_t dc = round->ways, db = round->bandwidth;
-    bool way = !db ||
-               (dc && dna_cursor_gain(task->job, task->at, 0, db) * dc <
-                      dna_cursor_gain(task->job, task->at, dc, 0) * db);
+    return !db ||
+           (dc && dna_gain(rate, 0, db) * dc < dna_gain(rate, dc, 0) * db);
+}
 
-    if ( way )
-    {
-        task->at += DNA_AT(1, 0);
-        round->ways--;
-    }
-    else
-    {
-        task->at += DNA_AT(0, 1);
-        round->bandwidth--;
-    }
-
-    if ( round->trace )
-        round->trace->grants[round->trace->nr++] =
+static inline void note(struct dna_trace *trace, const struct task *task,
+                        bool way, bool urgent)
+{
+    if ( trace )
+        trace->grants[trace->nr++] =
             (struct dna_grant){ task->core, way, urgent };
 }
 
 /* Hand out all that is left, by theta.  A tie goes to the lowest core. */
-static void refine(struct round *round)
+static inline __attribute__((__always_inline__))
+void refine_among(struct round *round, size_t nr, struct dna_trace *trace)
 {
-    struct task *task, *end = round->tasks + round->nr;
+    const int64_t *rates[DNA_MAX_CORES];
+    size_t i, dc = round->ways, db = round->bandwidth;
 
-    while ( round->nr && (round->ways || round->bandwidth) )
+    for ( i = 0; i < nr; i++ )
+        rates[i] = &round->tasks[i].job->rate[round->tasks[i].at];
+
+    while ( dc + db )
     {
-        struct task *best = round->tasks;
-        int64_t most = dna_cursor_gain(best->job, best->at, round->ways,
-                                       round->bandwidth);
-
         /* All tasks' thetas have the same divisor. */
-        for ( task = best + 1; task < end; task++ )
+        int64_t most = dna_gain(rates[0], dc, db);
+        size_t best = 0;
+        bool way;
+
+#pragma GCC unroll 4
+        for ( i = 1; i < nr; i++ )
         {
-            int64_t gain = dna_cursor_gain(task->job, task->at, round->ways,
-                                           round->bandwidth);
+            int64_t gain = dna_gain(rates[i], dc, db);
 
             if ( gain > most )
             {
                 most = gain;
-                best = task;
+                best = i;
             }
         }
 
-        give(round, best, false);
+        way = wants_way(rates[best], dc, db);
+        note(trace, &round->tasks[best], way, false);
+        if ( way )
+        {
+            rates[best] += DNA_AT(1, 0);
+            dc--;
+        }
+        else
+        {
+            rates[best] += DNA_AT(0, 1);
+            db--;
+        }
     }
+
+    for ( i = 0; i < nr; i++ )
+        round->tasks[i].at = rates[i] - round->tasks[i].job->rate;
+}
+
+/* A third of a tick's cost is here, so the usual case has a copy of its own. */
+static void refine(struct round *round)
+{
+    if ( round->nr == 4 && !round->trace )
+        refine_among(round, 4, NULL);
+    else if ( round->nr )
+        refine_among(round, round->nr, round->trace);
 }
 
 /* Lines 18 to 27 of Algorithm 2. */
@@ -127,6 +152,7 @@ static void rescue(struct round *round, const struct dna_state *state)
     {
         unsigned int worst = 0;
         struct task *task;
+        bool way;
 
         for ( i = 1; i < round->nr; i++ )
             if ( need[i] > need[worst] )
@@ -135,7 +161,12 @@ static void rescue(struct round *round, const struct dna_state *state)
             break;
 
         task = &round->tasks[worst];
-        give(round, task, true);
+        way = wants_way(&task->job->rate[task->at], round->ways,
+                        round->bandwidth);
+        note(round->trace, task, way, true);
+        task->at += way ? DNA_AT(1, 0) : DNA_AT(0, 1);
+        round->ways -= way;
+        round->bandwidth -= !way;
         need[worst] = dna_cursor_time_left(task->job, task->at) -
                       state->cores[task->core].slack;
     }
@@ -155,31 +186,42 @@ static void finish(const struct round *round, const struct dna_state *state,
         };
 }
 
-static bool is_held(struct dna_state *state, const struct dna_share *shares)
+/* Are the jobs those for which @shares was decided? */
+static bool same_jobs(const struct dna_state *state,
+                      const struct dna_share *shares)
 {
-    uint64_t *until = state->memory;
-    bool held = state->now < (int64_t)*until;
     unsigned int i;
 
-    for ( i = 0; held && i < state->nr_cores; i++ )
-        held = state->cores[i].job ? !state->cores[i].fresh : !shares[i].ways;
+    for ( i = 0; i < state->nr_cores; i++ )
+        if ( state->cores[i].job ? state->cores[i].fresh : shares[i].ways )
+            return false;
+
+    return state->memory[DECIDED];
+}
+
+static bool is_held(struct dna_state *state, bool same)
+{
+    if ( same && state->now < (int64_t)state->memory[HELD_UNTIL] )
+        return true;
 
     /* Ticks come a little early or late. */
-    if ( !held && state->params[HOLD_MS] )
-        *until = state->now + state->params[HOLD_MS] * 1000000ULL - 100000;
+    if ( state->params[HOLD_MS] )
+        state->memory[HELD_UNTIL] =
+            state->now + state->params[HOLD_MS] * 1000000ULL - 100000;
+    state->memory[DECIDED] = true;
 
-    return held;
+    return false;
 }
 
 static void cf_check greedy_decide(struct dna_state *state,
                                    struct dna_share *shares)
 {
+    bool same = same_jobs(state, shares);
     struct round round;
 
-    if ( is_held(state, shares) )
+    if ( is_held(state, same) || (!begin(&round, state) && same) )
         return;
 
-    begin(&round, state);
     refine(&round);
     finish(&round, state, shares);
 }
@@ -189,7 +231,7 @@ static void cf_check dadna_decide(struct dna_state *state,
 {
     struct round round;
 
-    if ( is_held(state, shares) )
+    if ( is_held(state, same_jobs(state, shares)) )
         return;
 
     begin(&round, state);

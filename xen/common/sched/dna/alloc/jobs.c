@@ -2,6 +2,8 @@
 
 #include "jobs.h"
 
+#define LENGTH_NOISE 50
+
 uint64_t dna_jobs_released(const struct dna_jobs *jobs, int64_t now)
 {
     uint64_t due = now < jobs->start
@@ -20,6 +22,22 @@ int64_t dna_work_left(const struct dna_table *table,
 
     /* Phases give mean times.  Any part of a run may hold its whole excess. */
     return left ? left + cell->worst_ns - cell->mean_ns : 0;
+}
+
+void dna_learn_length(struct dna_jobs *jobs, const struct dna_table *table,
+                      uint64_t instructions)
+{
+    uint64_t low = table->shortest, high = table->longest;
+    uint64_t usual = low + (high - low) / 2;
+
+    /* A job that is not even near its table's length has probably failed. */
+    if ( instructions < usual / 2 || instructions > usual * 2 || !instructions )
+        return;
+
+    /* Runs differ a little, and by configuration, with no phase moving. */
+    jobs->scale = instructions < low - low / LENGTH_NOISE ||
+                  instructions > high + high / LENGTH_NOISE
+                  ? usual * DNA_ONE / instructions : 0;
 }
 
 int64_t dna_virtual_deadline(int64_t deadline, struct dna_waiting *waiting,
@@ -59,11 +77,17 @@ struct dna_due dna_due_of(const struct dna_jobs *jobs,
 {
     int64_t whole =
         dna_table_cell(table, limits->ways, limits->bandwidth)->worst_ns;
+    int64_t work =
+        done ? dna_work_left(table, limits, dna_scaled(jobs, done)) : whole;
+
+    if ( jobs->scale )
+    {
+        whole = whole * DNA_ONE / jobs->scale;
+        work = work * DNA_ONE / jobs->scale;
+    }
 
     return (struct dna_due){
-        dna_head_deadline(jobs),
-        done ? dna_work_left(table, limits, done) : whole,
-        ratio(whole, jobs->period),
+        dna_head_deadline(jobs), work, ratio(whole, jobs->period),
     };
 }
 

@@ -16,7 +16,12 @@ struct dna_jobs {
     int64_t deadline;           /* after the release; at most the period */
     uint64_t total;             /* to be released in all */
     uint64_t completed;         /* which is also the number of the head job */
+    /* The table's length over the last job's, in DNA_ONEs.  Zero if alike. */
+    uint32_t scale;
 };
+
+/* A whole, for a scale, a demand or a utilisation. */
+#define DNA_ONE             (1U << 12)
 
 static inline int64_t dna_head_release(const struct dna_jobs *jobs)
 {
@@ -77,6 +82,17 @@ static inline bool dna_waits_behind(const struct dna_jobs *jobs,
 
 uint64_t dna_jobs_released(const struct dna_jobs *jobs, int64_t now);
 
+/* Set jobs->scale from a job that has ended after @instructions. */
+void dna_learn_length(struct dna_jobs *jobs, const struct dna_table *table,
+                      uint64_t instructions);
+
+/* Where in its table a job is after @done, if it is as long as the last. */
+static inline uint64_t dna_scaled(const struct dna_jobs *jobs, uint64_t done)
+{
+    return jobs->scale && done < DNA_MAX_INSTRUCTIONS
+           ? done * jobs->scale / DNA_ONE : done;
+}
+
 /* A job that waits behind the running one. */
 struct dna_waiting {
     int64_t deadline;
@@ -101,8 +117,7 @@ struct dna_due {
     uint32_t utilisation;       /* likewise, of those that follow it */
 };
 
-/* A demand or utilisation of one whole core.  Both stop at DNA_MOST_DEMAND. */
-#define DNA_ONE             (1U << 12)
+/* Demands and utilisations are parts of a core, and stop here. */
 #define DNA_MOST_DEMAND     (16 * DNA_ONE)
 
 struct dna_due dna_due_of(const struct dna_jobs *jobs,

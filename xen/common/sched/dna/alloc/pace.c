@@ -394,5 +394,6 @@ const struct dna_policy dna_policy_pace = {
     .needs_tables = true,
     .needs_jobs   = true,
     .needs_demand = true,
+    .scales       = true,
     .decide       = decide,
 };

@@ -67,6 +67,7 @@ struct dna_policy {
     bool needs_jobs;            /* decide() reads cores[].job */
     bool needs_slack;           /* and virtual deadlines */
     bool needs_demand;          /* and cores[].demand */
+    bool scales;                /* its jobs' positions are dna_scaled() */
 
     /*
      * Optional: fill in state->fixed before the task set runs.  It is called

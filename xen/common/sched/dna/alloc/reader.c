@@ -180,6 +180,8 @@ static const char *read_phase(struct dna_reader *r)
                         table->ways * table->bandwidth * CELL_BYTES;
     uint64_t last = little_endian(at, 8), rate = little_endian(at + 8, 8);
     uint64_t before = r->at ? little_endian(at - PHASE_BYTES, 8) : 0;
+    unsigned int row = r->cell / table->bandwidth;
+    unsigned int column = r->cell % table->bandwidth;
 
     if ( last <= before )
         return "a phase is empty or out of order";
@@ -188,13 +190,21 @@ static const char *read_phase(struct dna_reader *r)
     if ( !rate || rate > DNA_MAX_RATE )
         return "a rate is outside 1 to 10^12 instructions a second";
 
+    if ( r->at + 1 == table->cells[r->cell].nr_phases )
+    {
+        if ( !r->cell || last < table->shortest )
+            table->shortest = last;
+        if ( !r->cell || last > table->longest )
+            table->longest = last;
+    }
+
     table->phases[i] = (struct dna_phase){ last, rate, r->ns };
     table->boundaries[i] = (struct dna_boundary){
         .first = before ? before + 1 : 0,
         .rate = rate,
+        .lines = DNA_LINES(1U << row, 1U << column),
         .phase = i,
-        .ways = r->cell / table->bandwidth + 1,
-        .bandwidth = r->cell % table->bandwidth + 1,
+        .at = DNA_AT(row + 1, column + 1),
     };
 
     if ( (last - before) / rate > DNA_MAX_RUN_NS / DNA_NS_PER_S ||

@@ -19,6 +19,14 @@
 
 #define DNA_NS_PER_S            1000000000ULL
 
+/* In a grid, rows are ways and columns are bandwidth, both counted from 1. */
+#define DNA_ROWS    (DNA_MAX_WAYS + 3)
+#define DNA_COLUMNS (DNA_MAX_BANDWIDTH + 2)
+#define DNA_AT(ways, bandwidth) ((ways) * DNA_COLUMNS + (bandwidth))
+
+/* A set of rows, and one of columns, from a bit for each. */
+#define DNA_LINES(rows, columns) ((uint64_t)(columns) << 32 | (rows))
+
 struct dna_phase {
     uint64_t last;              /* its last instruction, counting from 1 */
     uint64_t rate;              /* instructions a second */
@@ -35,8 +43,9 @@ struct dna_cell {
 struct dna_boundary {
     uint64_t first;             /* 0 for a configuration's first phase */
     uint64_t rate;              /* a copy, so that seeking reads in sequence */
+    uint64_t lines;             /* its row and its column */
     uint32_t phase;
-    uint16_t ways, bandwidth;
+    uint32_t at;
 };
 
 struct dna_table {
@@ -45,6 +54,7 @@ struct dna_table {
     uint32_t way_kib, unit_mbps;
     uint32_t ways, bandwidth;
     uint32_t nr_phases;
+    uint64_t shortest, longest;         /* configurations, in instructions */
     struct dna_cell *cells;
     struct dna_phase *phases;           /* cell by cell */
     struct dna_boundary *boundaries;    /* sorted, ending in a sentinel */
