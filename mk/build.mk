@@ -95,10 +95,15 @@ $(GUEST_PROGRAMS): $(BUILD)/bin/%: %.c xen/include/public/dna.h $(wildcard workl
 	$(call step,$*,'Compiling $*') sh -c 'mkdir -p $(@D) && \
 		$(CC) -O2 -Wall -Wextra -Werror -static -s -Ixen/include/public -o $@ $<'
 
+VCAT_FILES := $(wildcard workloads/vcat/*) workloads/guest/privcmd.h xen/include/public/vcat.h
+$(BUILD)/bin/vcat: $(VCAT_FILES) | $(STAMP)/packages
+	$(call step,vcat,'Compiling vcat and libvcat.a') mk/build-vcat.sh $(BUILD)
+
 $(BUILD)/bin/dna-probe: $(wildcard workloads/probe/*) $(STAMP)/tools
 	$(call step,dna-probe,'Compiling dna-probe') mk/build-pv.sh $(BUILD) workloads/probe/probe.c $@
 
 $(STAMP)/images: $(STAMP)/root $(STAMP)/tools $(GUEST_PROGRAMS) $(BUILD)/bin/dna-probe \
-		emulator/dom0/init workloads/guest/init emulator/dna_emulator/images.py | $(STAMP)/python
+		$(BUILD)/bin/vcat emulator/dom0/init workloads/guest/init \
+		emulator/dna_emulator/images.py | $(STAMP)/python
 	$(call step,images,'Making the dom0 and guest images') $(BIN)/python -m dna_emulator.images
 	$(done)

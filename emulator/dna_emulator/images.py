@@ -32,6 +32,7 @@ def _base(build: Build, init: Path, modules: str) -> dict[str, bytes | Path]:
 def make_images(build: Build, checkout: Path) -> None:
     guest = _base(build, checkout / "workloads/guest/init", "xen-privcmd")
     guest["/usr/bin/dna-runner"] = build.programs / "dna-runner"
+    guest["/usr/bin/vcat"] = build.programs / "vcat"
 
     write_whole(build.guest, archive(guest, MOUNT_POINTS))
 

@@ -22,14 +22,6 @@ static int exit_code(int rc)
     return rc ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-static void at_most(int operands, int argc, char **argv)
-{
-    if (argc - optind > operands) {
-        fprintf(stderr, "unexpected argument '%s'\n", argv[optind + operands]);
-        exit(EXIT_USAGE);
-    }
-}
-
 static int warn_of_unknown_origin(const char *path, int nr_before,
                                   const libxl_dna_table *before)
 {
@@ -68,7 +60,7 @@ int main_dna_load(int argc, char **argv)
         name = optarg;
         break;
     }
-    at_most(1, argc, argv);
+    dna_at_most(1, argc, argv);
 
     rc = libxl_dna_list_tables(ctx, &before, &nr) ?:
          libxl_dna_table_load(ctx, argv[optind], name, force);
@@ -88,7 +80,7 @@ int main_dna_unload(int argc, char **argv)
     SWITCH_FOREACH_OPT(opt, "", NULL, "dna-unload", 1) {
         /* No options */
     }
-    at_most(1, argc, argv);
+    dna_at_most(1, argc, argv);
 
     return exit_code(libxl_dna_table_unload(ctx, argv[optind]));
 }
@@ -105,7 +97,7 @@ int main_dna_bind(int argc, char **argv)
     default:
         dna_parse_binding(&binding, opt, optarg);
     }
-    at_most(2, argc, argv);
+    dna_at_most(2, argc, argv);
 
     if (!binding.period_ns) {
         fprintf(stderr, "'xl dna-bind' needs --period\n");
@@ -127,7 +119,7 @@ int main_dna_unbind(int argc, char **argv)
     SWITCH_FOREACH_OPT(opt, "", NULL, "dna-unbind", 2) {
         /* No options */
     }
-    at_most(2, argc, argv);
+    dna_at_most(2, argc, argv);
     domid = find_domain(argv[optind]);
 
     if (strcmp(argv[optind + 1], "all"))
@@ -389,7 +381,7 @@ int main_dna_release(int argc, char **argv)
         wait = true;
         break;
     }
-    at_most(0, argc, argv);
+    dna_at_most(0, argc, argv);
 
     if (libxl_dna_release(ctx, &params))
         return EXIT_FAILURE;
@@ -411,7 +403,7 @@ int main_dna_stop(int argc, char **argv)
         drop = true;
         break;
     }
-    at_most(0, argc, argv);
+    dna_at_most(0, argc, argv);
 
     return exit_code(libxl_dna_stop(ctx, drop));
 }
@@ -430,7 +422,7 @@ int main_dna_wait(int argc, char **argv)
         timeout = dna_parse_time("--timeout", optarg);
         break;
     }
-    at_most(0, argc, argv);
+    dna_at_most(0, argc, argv);
 
     return wait_for_jobs(timeout);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-only */
-/* The xl dna-* commands. */
+/* The xl dna-* and vcat-* commands. */
 
 #ifndef XL_DNA_H
 #define XL_DNA_H
@@ -31,21 +31,34 @@ int main_dna_jobs(int argc, char **argv);
 int main_dna_samples(int argc, char **argv);
 int main_dna_decisions(int argc, char **argv);
 
+int main_vcat_set(int argc, char **argv);
+int main_vcat_defrag(int argc, char **argv);
+int main_vcat_list(int argc, char **argv);
+
 /* Parsing.  Each exits with a message if its input is bad. */
+void dna_at_most(int operands, int argc, char **argv);
 uint64_t dna_parse_number(const char *what, const char *arg, uint64_t most);
 uint64_t dna_parse_time(const char *what, const char *arg);
 uint32_t dna_parse_u32(const char *what, const char *arg);
 uint32_t dna_parse_us(const char *what, const char *arg);
 uint64_t dna_not_zero(const char *what, uint64_t value);
 
+/* A config key's "KEY=VALUE,..." in @spec, of which *@rest is a copy. */
+bool dna_next_pair(const char *what, const char *spec, char **rest,
+                   const char **key, const char **value);
+int dna_option_named(const struct option *options, const char *name);
+void dna_bad_spec(const char *what, const char *spec, const char *why)
+    __attribute__((noreturn));
+
 extern const struct option dna_bind_options[];
 void dna_parse_binding(libxl_dna_binding *binding, int opt, const char *arg);
 void dna_parse_config(XLU_Config *config, libxl_domain_build_info *b_info);
+void vcat_parse_config(XLU_Config *config, libxl_domain_build_info *b_info);
 
 /* Printing records, from one description, as columns or as JSON. */
 
 enum dna_kind {
-    DNA_U32, DNA_U64, DNA_INT, DNA_BOOL, DNA_TEXT, DNA_MASK,
+    DNA_U32, DNA_U64, DNA_INT, DNA_BOOL, DNA_TEXT, DNA_MASK, DNA_VCAT_MODE,
     DNA_ID,     /* all ones is none */
 };
 

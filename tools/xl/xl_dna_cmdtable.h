@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-only */
-/* The dna-* entries of cmd_table[], included from xl_cmdtable.c. */
+/* The dna-* and vcat-* entries of cmd_table[], included from xl_cmdtable.c. */
 
 #define DNA_JSON_HELP \
     "-j, --json                Print JSON\n"
@@ -136,4 +136,28 @@
       "Print the log of decisions",
       "[options]",
       DNA_LOG_HELP
+    },
+    { "vcat-set",
+      &main_vcat_set, 0, 1,
+      "Give a domain cache partitions to manage by itself, or with 0 none",
+      "[options] <Domain> <Partitions>",
+      "-m, --mode=MODE           exclusive, oversubscribed or shared (exclusive)\n"
+      "-c, --criticality=N       Higher is more critical (0)\n"
+      "-p, --preempt=0|1         Take oversubscribed ways from less critical domains (0)\n"
+      "-M, --max=N               How many it may request (default: <Partitions>)\n"
+      "-f, --first=WAY           The physical way of partition 0 (default: any)\n"
+      "-F, --flush-gap=TIME      Least time between flushes that it causes; 0 for none (1s)\n"
+      "\nAll but --max and --first keep their values until they are set again."
+      DNA_TIME_HELP
+    },
+    { "vcat-list",
+      &main_vcat_list, 0, 0,
+      "List the domains that have cache partitions",
+      "[-j]",
+      DNA_JSON_HELP
+    },
+    { "vcat-defrag",
+      &main_vcat_defrag, 0, 1,
+      "Close the gaps between domains' partitions, and give the rest to DNA",
+      "",
     },

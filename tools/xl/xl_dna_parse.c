@@ -27,6 +27,14 @@ const struct option dna_bind_options[] = {
     COMMON_LONG_OPTS
 };
 
+void dna_at_most(int operands, int argc, char **argv)
+{
+    if (argc - optind > operands) {
+        fprintf(stderr, "unexpected argument '%s'\n", argv[optind + operands]);
+        exit(EXIT_USAGE);
+    }
+}
+
 uint64_t dna_parse_number(const char *what, const char *arg, uint64_t most)
 {
     char *end;
@@ -120,36 +128,56 @@ void dna_parse_binding(libxl_dna_binding *binding, int opt, const char *arg)
     }
 }
 
-static void __attribute__((noreturn)) bad_task(const char *spec,
-                                               const char *why)
+void dna_bad_spec(const char *what, const char *spec, const char *why)
 {
-    fprintf(stderr, "dna: in \"%s\": %s\n", spec, why);
+    fprintf(stderr, "%s: in \"%s\": %s\n", what, spec, why);
     exit(EXIT_FAILURE);
+}
+
+bool dna_next_pair(const char *what, const char *spec, char **rest,
+                   const char **key, const char **value)
+{
+    char *item;
+
+    while ((item = strsep(rest, ","))) {
+        *key = strtok(item, "= \t");
+        if (!*key)
+            continue;
+
+        *value = strtok(NULL, "= \t");
+        if (!*value || strtok(NULL, "= \t"))
+            dna_bad_spec(what, spec, "it must be KEY=VALUE pairs, with commas "
+                         "between and no space within a value");
+        return true;
+    }
+    return false;
+}
+
+int dna_option_named(const struct option *option, const char *name)
+{
+    for (; option->has_arg; option++)
+        if (!strcasecmp(name, option->name))
+            return option->val;
+    return 0;
+}
+
+static void bad_task(const char *spec, const char *why)
+{
+    dna_bad_spec("dna", spec, why);
 }
 
 /* KEY=VALUE,... with the keys of dna-bind's options, and vcpu. */
 static void parse_task(libxl_dna_vcpu *task, const char *spec)
 {
-    char *copy = xstrdup(spec), *rest = copy, *item;
-    const struct option *option;
+    char *copy = xstrdup(spec), *rest = copy;
+    const char *key, *value;
+    int opt;
 
     libxl_dna_vcpu_init(task);
 
-    while ((item = strsep(&rest, ","))) {
-        const char *key = strtok(item, "= \t"), *value = strtok(NULL, "= \t");
-
-        if (!key)
-            continue;
-        if (!value || strtok(NULL, "= \t"))
-            bad_task(spec, "it must be KEY=VALUE pairs, with commas between "
-                     "and no space within a value");
-
-        for (option = dna_bind_options; option->has_arg; option++)
-            if (!strcasecmp(key, option->name))
-                break;
-
-        if (option->has_arg)
-            dna_parse_binding(&task->binding, option->val, value);
+    while (dna_next_pair("dna", spec, &rest, &key, &value)) {
+        if ((opt = dna_option_named(dna_bind_options, key)))
+            dna_parse_binding(&task->binding, opt, value);
         else if (!strcasecmp(key, "vcpu"))
             task->vcpu = dna_parse_u32("vcpu", value);
         else

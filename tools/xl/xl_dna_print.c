@@ -21,6 +21,8 @@ static const char *format(const struct dna_field *field, const void *record,
     switch (field->kind) {
     case DNA_TEXT:
         return VALUE(char *);
+    case DNA_VCAT_MODE:
+        return libxl_vcat_mode_to_string(VALUE(libxl_vcat_mode));
     case DNA_BOOL:
         return VALUE(bool) ? "yes" : "no";
     case DNA_ID:
@@ -84,7 +86,8 @@ static void json_record(yajl_gen json, const struct dna_field *field,
             yajl_gen_null(json);
         else if (field->kind == DNA_BOOL)
             yajl_gen_bool(json, VALUE(bool));
-        else if (field->kind == DNA_TEXT || field->kind == DNA_MASK)
+        else if (field->kind == DNA_TEXT || field->kind == DNA_MASK ||
+                 field->kind == DNA_VCAT_MODE)
             json_string(json, value);
         else
             yajl_gen_number(json, value, strlen(value));

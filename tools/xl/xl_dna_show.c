@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-only */
-/* The xl dna-* commands that print Xen's state and logs. */
+/* The xl dna-* and vcat-* commands that print Xen's state and logs. */
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -123,6 +123,25 @@ static const struct dna_field core_fields[] = {
     FIELD(interrupts, DNA_U64, 0),
     FIELD(throttles, DNA_U64, 0),
     FIELD(throttled_ns, DNA_U64, 0),
+    { }
+};
+#undef RECORD
+
+#define RECORD libxl_vcat_domain
+static const struct dna_field vcat_fields[] = {
+    FIELD(domid, DNA_ID, 0),
+    INNER(settings, mode, DNA_VCAT_MODE, -14),
+    INNER(settings, partitions, DNA_U32, 0),
+    { "max", DNA_U32, offsetof(RECORD, settings.max_partitions) },
+    FIELD(width, DNA_U32, 0),
+    FIELD(mask, DNA_MASK, 8),
+    INNER(settings, criticality, DNA_U32, 0),
+    INNER(settings, preempt, DNA_BOOL, 0),
+    INNER(settings, flush_gap_ns, DNA_U64, 0),
+    FIELD(flushes, DNA_U64, 0),
+    FIELD(waiting, DNA_U32, 0),
+    FIELD(waits, DNA_U64, 0),
+    FIELD(preemptions, DNA_U64, 0),
     { }
 };
 #undef RECORD
@@ -355,4 +374,18 @@ int main_dna_decisions(int argc, char **argv)
 {
     PRINT_LOG("dna-decisions", libxl_dna_decision, libxl_dna_read_decisions,
               decision_fields);
+}
+
+int main_vcat_list(int argc, char **argv)
+{
+    struct view view = parse_view(argc, argv, "vcat-list", 0);
+    libxl_vcat_domain *domains;
+    int nr;
+
+    if (libxl_vcat_list(ctx, &domains, &nr))
+        return EXIT_FAILURE;
+
+    print_list(vcat_fields, domains, sizeof(*domains), nr, view.json);
+    free(domains);
+    return EXIT_SUCCESS;
 }

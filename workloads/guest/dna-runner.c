@@ -27,17 +27,11 @@
 #include "clock.h"
 #include "dna.h"
 #include "litmus.h"
+#include "privcmd.h"
 #include "scatter.h"
 
-#define HYPERVISOR_SCHED_OP 29
 #define IDLE_POLL_NS        20000000
-#define FAULT_RETRIES       3
 #define CANNOT_RUN          127
-
-struct hypercall {
-    uint64_t op, arg[5];
-};
-#define PRIVCMD_HYPERCALL _IOC(_IOC_NONE, 'P', 0, sizeof(struct hypercall))
 
 static const char usage[] =
     "Usage: dna-runner [--vcpu N] [--once] COMMAND [ARGUMENT...]\n"
@@ -55,21 +49,19 @@ static const char usage[] =
     "in microseconds.\n";
 
 static int privcmd;
-static struct xen_dna_job *job;     /* locked, since Xen cannot page it in */
+static struct xen_dna_job *job;
 
 static void attach(unsigned int vcpu)
 {
     cpu_set_t set;
 
-    privcmd = open("/dev/xen/privcmd", O_RDWR | O_CLOEXEC);
+    privcmd = open(PRIVCMD, O_RDWR | O_CLOEXEC);
     if ( privcmd < 0 )
         err(1, "cannot open /dev/xen/privcmd (run as root in a Xen guest, after "
             "modprobe xen-privcmd unrestricted=1)");
 
-    /* Not from /dev/xen/hypercall, which came with Linux 4.18. */
-    job = mmap(NULL, sizeof(*job), PROT_READ | PROT_WRITE,
-               MAP_PRIVATE | MAP_ANONYMOUS | MAP_LOCKED, -1, 0);
-    if ( job == MAP_FAILED )
+    job = locked_page();
+    if ( !job )
         err(1, "cannot map a hypercall buffer");
 
     CPU_ZERO(&set);
@@ -83,16 +75,8 @@ static void attach(unsigned int vcpu)
 
 static void ask_xen(uint32_t op, int status)
 {
-    struct hypercall call = {
-        HYPERVISOR_SCHED_OP, { SCHEDOP_dna_job, (uintptr_t)job },
-    };
-    int rc, retries = FAULT_RETRIES;
-
-    /* Linux may be moving even a locked page.  Writing to it brings it back. */
-    do {
-        *job = (struct xen_dna_job){ .op = op, .status = status };
-        rc = ioctl(privcmd, PRIVCMD_HYPERCALL, &call);
-    } while ( rc && errno == EFAULT && retries-- );
+    const struct xen_dna_job asked = { .op = op, .status = status };
+    int rc = sched_op(privcmd, SCHEDOP_dna_job, job, &asked, sizeof(asked));
 
     /* ENOENT: the operator dropped the job while it ran. */
     if ( rc && errno != ENOENT )

@@ -213,6 +213,11 @@ void arch_dna_set_alarm(uint32_t misses)
         EVENT_MISSES | this_cpu(rings) | EVNTSEL_INT | EVNTSEL_ENABLE);
 }
 
+bool arch_dna_has_class(unsigned int class)
+{
+    return get(MSR_IA32_PSR_L3_MASK(class));
+}
+
 void arch_dna_set_class(unsigned int class)
 {
     put(MSR_IA32_PSR_ASSOC, (uint64_t)class << 32);

@@ -1,4 +1,5 @@
 obj-y += alloc/
+obj-y += classes.o
 obj-y += core.o
 obj-y += decide.o
 obj-y += dump.o
@@ -14,3 +15,4 @@ obj-y += stats.o
 obj-y += sysctl.o
 obj-y += tables.o
 obj-y += tasks.o
+obj-$(CONFIG_VCAT) += vcat/

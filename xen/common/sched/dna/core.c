@@ -297,7 +297,7 @@ static void cf_check start_this_core(void *unused)
 
     if ( !core->index )
         dna_reset_masks(core->cache);
-    arch_dna_set_class(DNA_BACKGROUND);
+    dna_set_class(DNA_BACKGROUND);
     arch_dna_start_counters();
 
     /* A throttled core idles.  Deep sleep would cost its job the caches. */
@@ -325,7 +325,7 @@ static void cf_check stop_this_core(void *unused)
     atomic_dec(&this_cpu(sched_urgent_count));
     arch_dna_stop_counters();
     arch_dna_stop_prefetch(false);
-    arch_dna_set_class(DNA_BACKGROUND);
+    dna_set_class(DNA_BACKGROUND);
     if ( !core->index )
         dna_reset_masks(core->cache);
     raise_softirq(SCHEDULE_SOFTIRQ);

@@ -3,10 +3,10 @@
 
 #include "private.h"
 
-/* Give every class that we use the whole cache, as at boot. */
+/* Give every class that we use all of our ways. */
 void dna_reset_masks(struct dna_cache *cache)
 {
-    uint32_t all = dna_mask(0, dna.platform.ways);
+    uint32_t all = dna_all_ways();
     unsigned int class;
 
     memset(cache->owned, 0, sizeof(cache->owned));
@@ -31,7 +31,7 @@ static uint32_t unowned_mask(bool partitioned)
 
     return partitioned ? dna_background_mask(ways) |
                          dna_mask(ways - reserved, reserved)
-                       : dna_mask(0, ways);
+                       : dna_all_ways();
 }
 
 static void write_masks(struct dna_cache *cache, bool partitioned)
@@ -40,7 +40,8 @@ static void write_masks(struct dna_cache *cache, bool partitioned)
     uint8_t order[DNA_MAX_CORES];
     unsigned int i, nr = cache->nr_cores;
 
-    if ( !dna_lay_out(cache->shares, nr, dna.platform.ways, masks) )
+    if ( !dna_lay_out(cache->shares, nr, dna.platform.ways - dna.first_way,
+                      masks) )
     {
         printk_once(XENLOG_ERR "DNA: policy %s gave ways that do not fit\n",
                     dna.policy->name);
@@ -49,7 +50,7 @@ static void write_masks(struct dna_cache *cache, bool partitioned)
 
     write_mask(cache, DNA_BACKGROUND, unowned);
     for ( i = 0; i < nr; i++ )
-        if ( !masks[i] )
+        if ( !(masks[i] <<= dna.first_way) )
             write_mask(cache, i + 1, unowned);
 
     nr = dna_write_order(cache->owned, masks, nr, order);

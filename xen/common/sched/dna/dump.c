@@ -42,6 +42,7 @@ void cf_check dna_dump(unsigned char key)
                dna.nr_preemptions);
         for_each_dna_core ( core )
             dump_core(core);
+        vcat_dump();
         spin_unlock(&dna.lock);
     }
     else

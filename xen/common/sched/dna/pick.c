@@ -148,7 +148,7 @@ void dna_pick_offer(struct dna_pick *pick, const struct sched_unit *unit)
 static void set_class(struct dna_core *core, unsigned int class)
 {
     if ( class != core->class )
-        arch_dna_set_class(core->class = class);
+        dna_set_class(core->class = class);
 }
 
 struct sched_unit *dna_pick_end(struct dna_pick *pick, struct sched_unit *stock,

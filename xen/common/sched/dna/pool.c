@@ -73,6 +73,11 @@ static int check_cpus(const struct cpupool *pool)
                               "need a class each, and CAT has %u: use at most "
                               "%u CPUs of a socket", nr, dna.platform.classes,
                               dna.platform.classes - 1);
+        if ( nr + vcat_classes() >= dna_nr_classes() )
+            return dna_refuse(-ENOSPC, "%u CPUs of one socket, %u vCPUs with "
+                              "partitions and dom0 would need a class each, "
+                              "and CAT has %u", nr, vcat_classes(),
+                              dna_nr_classes());
     }
 
     return 0;
@@ -89,6 +94,7 @@ static void regroup(void)
         struct dna_cache *cache = &dna.caches[dna.nr_caches];
 
         cache->nr_cores = 0;
+        cache->written = dna_masks[id];
         for_each_dna_core ( core )
             if ( arch_dna_cache_id(core->cpu) == id )
             {
@@ -274,6 +280,7 @@ static int __init cf_check dna_init(void)
     open_softirq(DNA_SOFTIRQ, dna_softirq);
     register_cpu_notifier(&cpu_down_nfb);
     register_cpu_notifier(&cpu_up_nfb);
+    vcat_init();
 
     return 0;
 }

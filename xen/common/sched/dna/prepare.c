@@ -19,7 +19,7 @@ static struct dna_share *share_of(const struct dna_core *core,
     return &states[core->cache - dna.caches].fixed[core->index];
 }
 
-static int check_total(const struct dna_state *state)
+static int check_total(const struct dna_state *state, unsigned int reserved)
 {
     uint32_t masks[DNA_MAX_CORES];
     unsigned int i, ways = 0, bandwidth = 0;
@@ -35,7 +35,8 @@ static int check_total(const struct dna_state *state)
                           "bandwidth partitions, but there are %u and %u",
                           ways, bandwidth, state->limits.ways,
                           state->limits.bandwidth);
-    if ( !dna_lay_out(state->fixed, state->nr_cores, dna.platform.ways, masks) )
+    if ( !dna_lay_out(state->fixed, state->nr_cores,
+                      state->limits.ways + reserved, masks) )
         return dna_refuse(-EINVAL, "the hardware ties the top two ways, so "
                           "the last CPU cannot have just one of them");
 
@@ -69,7 +70,7 @@ static int take_shares(const struct xen_dna_policy *p, struct dna_state *states)
     }
 
     for ( i = 0; !rc && i < dna.nr_caches; i++ )
-        rc = check_total(&states[i]);
+        rc = check_total(&states[i], p->reserved_ways);
 
     return rc;
 }
@@ -180,10 +181,11 @@ static int take_params(const struct dna_policy *policy, const char *text,
 }
 
 int dna_prepare(const struct dna_policy *policy, const struct xen_dna_policy *p,
-                bool releasing, struct dna_state *states)
+                unsigned int first_way, bool releasing,
+                struct dna_state *states)
 {
     const struct dna_limits limits = {
-        dna.platform.ways - p->reserved_ways,
+        dna.platform.ways - first_way - p->reserved_ways,
         p->bandwidth - p->reserved_bandwidth, p->min_ways, p->min_bandwidth,
     };
     /* The minimums bind only a policy that does its own dividing. */
@@ -191,6 +193,11 @@ int dna_prepare(const struct dna_policy *policy, const struct xen_dna_policy *p,
     const struct dna_core *core;
     const struct dna_task *task;
     unsigned int i;
+
+    if ( first_way + p->reserved_ways + 2 > dna.platform.ways )
+        return dna_refuse(-ENOSPC, "guests have %u ways, so at most %u can be "
+                          "reserved", first_way,
+                          dna.platform.ways - first_way - 2);
 
     for ( i = 0; i < DNA_MAX_CACHES; i++ )
     {
@@ -218,6 +225,10 @@ int dna_prepare(const struct dna_policy *policy, const struct xen_dna_policy *p,
         for_each_dna_task ( task, core )
             if ( policy->needs_tables && !task->loaded )
                 return dna_refuse(-EINVAL, "policy %s needs a table for %pv",
+                                  policy->name, task->vcpu);
+            else if ( policy->needs_tables && vcat_width(task->vcpu->domain) )
+                return dna_refuse(-EINVAL, "policy %s cannot give %pv ways: "
+                                  "its domain has partitions of its own",
                                   policy->name, task->vcpu);
 
     return policy->plan ? plan(policy, states) : 0;

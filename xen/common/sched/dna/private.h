@@ -27,6 +27,7 @@
 #include <xen/spinlock.h>
 #include <xen/timer.h>
 #include <xen/trace.h>
+#include <xen/vcat.h>
 
 #include <asm/dna.h>
 
@@ -37,6 +38,7 @@
 #include "alloc/reader.h"
 
 #define DNA_MAX_CACHES      8
+#define DNA_MAX_CLASSES     32U
 #define DNA_MAX_CORE_TASKS  64
 #define DNA_MAX_TIME        SECONDS(1000000)
 
@@ -147,7 +149,7 @@ struct dna_cache {
     struct dna_state state;
     struct dna_share shares[DNA_MAX_CORES];
     uint32_t owned[DNA_MAX_CORES];          /* zero for a core with no share */
-    uint32_t written[DNA_MAX_CORES + 1];    /* by class */
+    uint32_t *written;                      /* its row of dna_masks[] */
     bool was_busy;
 
     struct dna_costs {
@@ -162,6 +164,7 @@ struct dna {
     struct dna_platform platform;
     struct xen_dna_policy params;
     const struct dna_policy *policy;    /* NULL when off */
+    unsigned int first_way;         /* those below it are vCAT's */
     struct dna_loaded *tables[XEN_DNA_MAX_TABLES];
     unsigned int nr_tasks;
     unsigned int nr_dropped;        /* tasks that lost jobs since the release */
@@ -184,6 +187,16 @@ DECLARE_PER_CPU(struct dna_core *, dna_core);
 static inline struct dna_core *dna_core_at(unsigned int cpu)
 {
     return cpu < nr_cpu_ids ? per_cpu(dna_core, cpu) : NULL;
+}
+
+static inline uint32_t dna_all_ways(void)
+{
+    return dna_mask(dna.first_way, dna.platform.ways - dna.first_way);
+}
+
+static inline unsigned int dna_nr_classes(void)
+{
+    return min(dna.platform.classes, DNA_MAX_CLASSES);
 }
 
 /* These two need dna.lock. */
@@ -221,6 +234,16 @@ static inline s_time_t dna_next_multiple(s_time_t time, s_time_t step)
 {
     return time - time % step + step;
 }
+
+/* classes.c.  What the mask registers hold, or zero if that is unknown. */
+extern uint32_t dna_masks[DNA_MAX_CACHES][DNA_MAX_CLASSES];
+
+/* This CPU's class, with interrupts off; and a guest's in its place, or 0. */
+void dna_set_class(unsigned int class);
+void dna_override_class(unsigned int class);
+
+/* Keep class 0 of this CPU's cache out of vCAT's ways. */
+void cf_check dna_confine_background(void *unused);
 
 /* core.c.  These four need the core's lock, and dna_account() its CPU. */
 void dna_account(struct dna_core *core, s_time_t now);
@@ -286,11 +309,12 @@ uint32_t dna_first_pool(void);
 
 /* prepare.c: what each cache would start from, changing nothing. */
 int dna_prepare(const struct dna_policy *policy,
-                const struct xen_dna_policy *params, bool releasing,
-                struct dna_state *states);
+                const struct xen_dna_policy *params, unsigned int first_way,
+                bool releasing, struct dna_state *states);
 
 /* select.c */
 int dna_set_policy(const struct xen_dna_policy *params, struct cpupool *pool);
+int dna_set_first_way(unsigned int first_way);
 int dna_prepare_run(void);
 void dna_turn_off(void);
 
@@ -302,6 +326,7 @@ int dna_check_table(const struct dna_loaded *loaded,
                     const struct xen_dna_policy *params);
 
 /* tasks.c */
+int dna_check_domain(const struct domain *d);
 int dna_check_binding(const struct vcpu *v, const struct xen_dna_binding *b);
 int dna_bind(struct vcpu *v, const struct xen_dna_binding *binding);
 int dna_unbind(struct vcpu *v);

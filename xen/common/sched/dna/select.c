@@ -54,8 +54,9 @@ static int check_params(const struct xen_dna_policy *p)
 
 /* No decision may see new parameters with an old state. */
 static void install(const struct dna_policy *policy,
-                    const struct xen_dna_policy *params)
+                    const struct xen_dna_policy *params, unsigned int first_way)
 {
+    bool moved = first_way != dna.first_way;
     struct dna_core *core;
     unsigned int i;
 
@@ -64,6 +65,7 @@ static void install(const struct dna_policy *policy,
         dna.caches[i].state = states[i];
     dna.params = *params;
     dna.policy = policy;
+    dna.first_way = first_way;
 
     /* What a core publishes depends on the policy. */
     for_each_dna_core ( core )
@@ -74,20 +76,33 @@ static void install(const struct dna_policy *policy,
     }
     dna_unlock_caches();
 
+    if ( moved )
+        on_each_cpu(dna_confine_background, NULL, 1);
+
     /* Housekeeping may have changed too. */
     cpumask_raise_softirq(&dna.cpus, SCHEDULE_SOFTIRQ);
     dna_request_decision();
 }
 
+static int reinstall(unsigned int first_way, bool releasing)
+{
+    int rc = dna_prepare(dna.policy, &dna.params, first_way, releasing, states);
+
+    if ( !rc )
+        install(dna.policy, &dna.params, first_way);
+
+    return rc;
+}
+
+int dna_set_first_way(unsigned int first_way)
+{
+    return first_way == dna.first_way ? 0 : reinstall(first_way, false);
+}
+
 /* Tasks may have been bound since the policy was picked. */
 int dna_prepare_run(void)
 {
-    int rc = dna_prepare(dna.policy, &dna.params, true, states);
-
-    if ( !rc )
-        install(dna.policy, &dna.params);
-
-    return rc;
+    return reinstall(vcat_ways(), true);
 }
 
 void dna_turn_off(void)
@@ -106,6 +121,7 @@ void dna_turn_off(void)
     safe_strcpy(dna.params.name, "off");
     dna.params.parameters[0] = '\0';
     dna.params.nr_shares = 0;
+    dna_set_first_way(vcat_ways());
 }
 
 /* Starting writes every register that will be used, on every CPU. */
@@ -147,7 +163,7 @@ static int set_policy(const struct xen_dna_policy *params, struct cpupool *pool)
         return dna_refuse(-ENOENT, "there is no such cpupool");
 
     rc = check_params(params) ?: (on ? dna_attach(pool) : 0) ?:
-         dna_prepare(policy, params, false, states) ?:
+         dna_prepare(policy, params, vcat_ways(), false, states) ?:
          (on && !dna.policy ? start_cores() : 0);
     if ( rc )
         return rc;
@@ -159,7 +175,7 @@ static int set_policy(const struct xen_dna_policy *params, struct cpupool *pool)
         return 0;
     }
 
-    install(policy, params);
+    install(policy, params, vcat_ways());
     dna_cores_configure();
     if ( new_tick )
         dna_restart_ticks();

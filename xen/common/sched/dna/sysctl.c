@@ -16,6 +16,7 @@ static union {
     struct xen_dna_release release;
     struct xen_dna_info info;
     struct xen_dna_stats stats;
+    struct xen_vcat_settings vcat;
     struct xen_dna_core cores[DNA_MAX_CORES];
 } arg;
 
@@ -163,6 +164,21 @@ static int list_cores(const struct xen_sysctl_dna_op *op, uint32_t *used)
     return copy_out(op, used, arg.cores, nr * sizeof(*arg.cores));
 }
 
+#ifdef CONFIG_VCAT
+static int list_vcat(const struct xen_sysctl_dna_op *op, uint32_t *used)
+{
+    struct xen_vcat_domain out;
+    unsigned int slot;
+    int rc = 0;
+
+    for ( slot = 0; !rc && slot < XEN_VCAT_MAX_DOMAINS; slot++ )
+        if ( vcat_describe(slot, &out) )
+            rc = copy_out(op, used, &out, sizeof(out));
+
+    return rc;
+}
+#endif
+
 static int bind_or_unbind(const struct xen_sysctl_dna_op *op)
 {
     const struct xen_dna_binding *binding = &arg.binding;
@@ -221,6 +237,17 @@ static int change(const struct xen_sysctl_dna_op *op, struct cpupool *pool)
         dna_stop(op->flags & XEN_DNA_force);
         return 0;
 
+#ifdef CONFIG_VCAT
+    case XEN_VCAT_OP_set:
+        return copy_in(op, &arg.vcat, sizeof(arg.vcat)) ?: vcat_set(&arg.vcat);
+
+    case XEN_VCAT_OP_defragment:
+        return vcat_defragment();
+#else
+    case XEN_VCAT_OP_set ... XEN_VCAT_OP_defragment:
+        return dna_refuse(-ENOSYS, "Xen was built without CONFIG_VCAT");
+#endif
+
     default:
         return -EOPNOTSUPP;
     }
@@ -265,6 +292,12 @@ static int dispatch(struct xen_sysctl_dna_op *op, struct cpupool *pool)
     case XEN_DNA_OP_cores:
         rc = list_cores(op, &used);
         break;
+
+#ifdef CONFIG_VCAT
+    case XEN_VCAT_OP_list:
+        rc = list_vcat(op, &used);
+        break;
+#endif
 
     default:
         dna_work_begin(op);

@@ -54,15 +54,24 @@ static void unbind(struct dna_task *task)
     dna.nr_tasks--;
 }
 
+int dna_check_domain(const struct domain *d)
+{
+    if ( !is_pv_domain(d) && !opt_hvm )
+        return dna_refuse(-EOPNOTSUPP, "only PV guests can have tasks or "
+                          "partitions, unless Xen is booted with "
+                          "dna-experimental-hvm");
+
+    return d->is_dying ? dna_refuse(-ESRCH, "the domain is being destroyed")
+                       : 0;
+}
+
 int dna_check_binding(const struct vcpu *v, const struct xen_dna_binding *b)
 {
     const struct dna_task *old = dna_task_of(v);
+    int rc = dna_check_domain(v->domain);
 
-    if ( !is_pv_domain(v->domain) && !opt_hvm )
-        return dna_refuse(-EOPNOTSUPP, "only PV guests can have tasks, unless "
-                          "Xen is booted with dna-experimental-hvm");
-    if ( v->domain->is_dying )
-        return dna_refuse(-ESRCH, "the domain is being destroyed");
+    if ( rc )
+        return rc;
     if ( b->period < MIN_PERIOD || b->period > DNA_MAX_TIME )
         return dna_refuse(-EINVAL, "the period must be 100 us to 10^6 s");
     if ( !b->deadline || b->deadline > b->period )
@@ -84,6 +93,9 @@ int dna_check_binding(const struct vcpu *v, const struct xen_dna_binding *b)
     if ( !b->table[0] && dna.policy && dna.policy->needs_tables )
         return dna_refuse(-EINVAL, "policy %s needs a table for every task",
                           dna.policy->name);
+    if ( vcat_width(v->domain) && dna.policy && dna.policy->needs_tables )
+        return dna_refuse(-EINVAL, "policy %s cannot give %pv ways: its domain "
+                          "has partitions of its own", dna.policy->name, v);
     if ( old && old->core && dna_has_jobs_left(old) )
         return dna_refuse(-EBUSY, "%pv has jobs still to run", v);
 
@@ -207,6 +219,7 @@ void dna_domain_destroy(struct domain *d)
 {
     ASSERT(!d->dna || !d->dna->nr_bound);
     XFREE(d->dna);
+    vcat_domain_destroy(d);
 }
 
 static int check_release(const struct xen_dna_release *release)

@@ -61,6 +61,7 @@ struct dna_counts arch_dna_take_counts(void);
 /* Sound the alarm after @misses more, which is below 2^31.  Zero cancels. */
 void arch_dna_set_alarm(uint32_t misses);
 
+bool arch_dna_has_class(unsigned int class);
 void arch_dna_set_class(unsigned int class);
 void arch_dna_set_mask(unsigned int class, uint32_t mask);
 

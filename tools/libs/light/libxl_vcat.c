@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: LGPL-2.1-only */
+/* vCAT: cache partitions that a guest manages by itself. */
+
+#include "libxl_osdeps.h" /* must come before any other headers */
+#include "libxl_internal.h"
+
+#include <xen/vcat.h>
+
+static int command(libxl__gc *gc, uint32_t cmd, const void *data, uint32_t size)
+{
+    char reason[XEN_DNA_REASON_SIZE];
+
+    if (xc_dna_command(CTX->xch, cmd, 0, NULL, data, size, reason))
+        return libxl__dna_failed(gc, reason);
+    return 0;
+}
+
+int libxl_vcat_set(libxl_ctx *ctx, uint32_t domid, const libxl_vcat_settings *s)
+{
+    GC_INIT(ctx);
+    /* Values too large for the hypercall must stay too large for Xen. */
+    struct xen_vcat_settings settings = {
+        .domid = min_t(uint32_t, domid, UINT16_MAX),
+        .mode = min_t(uint32_t, s->mode, UINT8_MAX),
+        .preempt = s->preempt,
+        .criticality = s->criticality,
+        .partitions = s->partitions,
+        .most = s->max_partitions ?: s->partitions,
+        .first = s->first < 0 ? XEN_VCAT_ANY_WAY : s->first,
+        .flush_gap = s->flush_gap_ns,
+    };
+    int rc = command(gc, XEN_VCAT_OP_set, &settings, sizeof(settings));
+
+    GC_FREE;
+    return rc;
+}
+
+int libxl__vcat_build(libxl__gc *gc, uint32_t domid,
+                      const libxl_domain_build_info *info)
+{
+    if (!info->vcat.partitions && !info->vcat.max_partitions)
+        return 0;
+    return libxl_vcat_set(CTX, domid, &info->vcat);
+}
+
+int libxl_vcat_defragment(libxl_ctx *ctx)
+{
+    GC_INIT(ctx);
+    int rc = command(gc, XEN_VCAT_OP_defragment, NULL, 0);
+
+    GC_FREE;
+    return rc;
+}
+
+/* The number of domains, or -1 with errno set. */
+static int query(libxl_ctx *ctx, struct xen_vcat_domain *domains, char *reason)
+{
+    uint32_t size = XEN_VCAT_MAX_DOMAINS * sizeof(*domains);
+
+    if (xc_dna_query(ctx->xch, XEN_VCAT_OP_list, NULL, domains, &size, reason))
+        return -1;
+    return size / sizeof(*domains);
+}
+
+int libxl_vcat_list(libxl_ctx *ctx, libxl_vcat_domain **list_r, int *nr_r)
+{
+    GC_INIT(ctx);
+    struct xen_vcat_domain domains[XEN_VCAT_MAX_DOMAINS];
+    char reason[XEN_DNA_REASON_SIZE];
+    int i, nr = query(ctx, domains, reason);
+    int rc = nr < 0 ? libxl__dna_failed(gc, reason) : 0;
+
+    *nr_r = rc ? 0 : nr;
+    *list_r = rc ? NULL : libxl__calloc(NOGC, nr + 1, sizeof(**list_r));
+
+    for (i = 0; i < nr; i++) {
+        const struct xen_vcat_settings *s = &domains[i].settings;
+
+        (*list_r)[i] = (libxl_vcat_domain){
+            .domid = s->domid,
+            .settings = {
+                .partitions = s->partitions,
+                .max_partitions = s->most,
+                .mode = s->mode,
+                .criticality = s->criticality,
+                .preempt = s->preempt,
+                .first = s->first,
+                .flush_gap_ns = s->flush_gap,
+            },
+            .mask = ((1ULL << s->partitions) - 1) << s->first,
+            .width = domains[i].width,
+            .waiting = domains[i].waiting,
+            .waits = domains[i].waits,
+            .preemptions = domains[i].preemptions,
+            .flushes = domains[i].flushes,
+        };
+    }
+
+    GC_FREE;
+    return rc;
+}
+
+int libxl_vcat_check_save(libxl_ctx *ctx, uint32_t domid)
+{
+    GC_INIT(ctx);
+    struct xen_vcat_domain domains[XEN_VCAT_MAX_DOMAINS];
+    int nr = query(ctx, domains, NULL), rc = 0;
+
+    /* A Xen that cannot answer has no such domain. */
+    while (nr-- > 0)
+        if (domains[nr].settings.domid == domid) {
+            LOGD(ERROR, domid, "Cannot save or migrate a guest with virtual "
+                 "CAT: the stream has no place for its registers");
+            rc = ERROR_INVAL;
+        }
+
+    GC_FREE;
+    return rc;
+}

@@ -1,0 +1,384 @@
+/* SPDX-License-Identifier: LGPL-2.1-only */
+/*
+ * The library's calls.  There is no daemon: each takes resctrl's lock, reads
+ * the state, applies the rules, makes resctrl agree, and writes the state back.
+ */
+
+#define _GNU_SOURCE
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+#include <sys/stat.h>
+
+#include "internal.h"
+#include "vcat.h"
+
+#define STATE_FILE      "/run/vcat"
+#define STATE_VERSION   1
+#define POLL_US         10000
+#define NAME_LETTERS \
+    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.+-_"
+
+/* The paper found the two flushes to cost alike at 8.46 MB, of 20 in all. */
+#define THRESHOLD_PER_CENT 42
+
+static __thread char message[160];
+static __thread struct state state;
+static __thread int lock, partitions;
+static __thread bool must_flush_self;
+
+int vcat__fail(int error, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(message, sizeof(message), format, args);
+    va_end(args);
+    errno = error;
+
+    return -1;
+}
+
+const char *vcat_error(void)
+{
+    return message;
+}
+
+static int unlock(int rc)
+{
+    int error = errno;
+
+    close(lock);
+    errno = error;
+
+    return rc;
+}
+
+static void drop(struct group *group)
+{
+    vcat__remove_group(group->is.name);
+    *group = (struct group){ };
+}
+
+static int begin(void)
+{
+    struct group *group;
+    int fd, width;
+
+    if ( geteuid() )
+        return vcat__fail(EPERM, "only root can divide the cache");
+    if ( (lock = vcat__lock()) < 0 )
+        return -1;
+    if ( (width = vcat__width()) < 0 )
+        return unlock(-1);
+
+    /* Outside Xen, or with no way to ask it, all that resctrl shows is ours. */
+    partitions = vcat__ask_xen(XEN_VCAT_info, 0, false);
+    if ( partitions < 0 || partitions > width )
+        partitions = width;
+
+    fd = open(STATE_FILE, O_RDONLY | O_CLOEXEC);
+    if ( read(fd, &state, sizeof(state)) != sizeof(state) ||
+         state.version != STATE_VERSION )
+        state = (struct state){
+            .version = STATE_VERSION,
+            .config.reserve = LEAST_PARTITIONS,
+            .config.threshold_kib = sysconf(_SC_LEVEL3_CACHE_SIZE) / 1024 *
+                                    THRESHOLD_PER_CENT / 100,
+        };
+    if ( fd >= 0 )
+        close(fd);
+
+    for_each_group ( group, &state )
+        if ( !vcat__signal(group->is.name, 0) )
+            drop(group);
+
+    return 0;
+}
+
+static int save(void)
+{
+    int fd, rc = 0;
+
+    mkdir("/run", 0755);
+    fd = open(STATE_FILE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if ( fd < 0 || write(fd, &state, sizeof(state)) != sizeof(state) )
+        rc = vcat__fail(errno, "cannot write " STATE_FILE ": %m");
+    if ( fd >= 0 )
+        close(fd);
+
+    return rc;
+}
+
+static void stop(struct group *group, bool stopped)
+{
+    if ( group->stopped != stopped )
+        vcat__signal(group->is.name, stopped ? SIGSTOP : SIGCONT);
+    group->stopped = stopped;
+}
+
+static bool is_alone_in(const struct group *group)
+{
+    struct stat threads;
+
+    return vcat__is_member(group->is.name, getpid()) &&
+           !stat("/proc/self/task", &threads) &&
+           vcat__signal(group->is.name, 0) <= (int)threads.st_nlink - 2;
+}
+
+/* Only a process itself can flush its lines.  For others it takes Xen. */
+static bool may_move(struct group *group)
+{
+    if ( is_alone_in(group) )
+        must_flush_self = true;
+    else
+    {
+        stop(group, true);
+        if ( state.config.flush == VCAT_FLUSH_LINES || vcat_flush_whole() )
+            return false;
+    }
+    group->is.flushes++;
+
+    return true;
+}
+
+/* Losers stop, or shrink, before winners grow. */
+static int enforce(void)
+{
+    uint32_t shared;
+    struct group *group;
+    int rc;
+
+    vcat__share_out(&state, partitions, may_move);
+    shared = vcat__best_effort(&state, partitions);
+
+    rc = vcat__set_mask(NULL, shared);
+    for_each_group ( group, &state )
+        if ( !group->is.count )
+        {
+            stop(group, group->cached || group->stopped);
+            rc = rc ?: vcat__set_mask(group->is.name, shared);
+        }
+    for_each_group ( group, &state )
+        if ( group->is.count )
+        {
+            rc = rc ?: vcat__set_mask(group->is.name, held_by(group));
+            stop(group, false);
+        }
+
+    if ( must_flush_self )
+        rc = rc ?: vcat__flush_self(&state.config);
+    must_flush_self = false;
+
+    return save() ?: rc;
+}
+
+static struct group *named(const char *name)
+{
+    struct group *group;
+
+    for_each_group ( group, &state )
+        if ( !strcmp(group->is.name, name) )
+            return group;
+
+    return NULL;
+}
+
+/* Move @pid to the group @name, out of any partitions that it had. */
+static int move(pid_t pid, const char *name)
+{
+    struct group *group, *from = NULL;
+
+    for_each_group ( group, &state )
+        if ( vcat__is_member(group->is.name, pid) )
+            from = group;
+    if ( from && name && !strcmp(from->is.name, name) )
+        return 0;
+
+    if ( from && from->cached && pid != getpid() &&
+         (state.config.flush == VCAT_FLUSH_LINES
+          ? vcat__fail(EPERM, "only process %d itself can flush its lines", pid)
+          : vcat_flush_whole()) )
+        return -1;
+    if ( vcat__join(name, pid) )
+        return -1;
+    if ( !from )
+        return 0;
+
+    must_flush_self |= from->cached && pid == getpid();
+    if ( from->stopped )
+        kill(pid, SIGCONT);
+    if ( !vcat__signal(from->is.name, 0) )
+        drop(from);
+
+    return 0;
+}
+
+static int enter(pid_t pid, const char *name, const struct vcat_request *asked)
+{
+    unsigned int least = asked->fewer ? LEAST_PARTITIONS : asked->partitions;
+    struct group *group = named(name);
+
+    if ( state.config.reserve + least > (unsigned int)partitions )
+        return vcat__fail(ENOSPC, "the guest has %d partitions, of which %u are "
+                          "for best-effort tasks: %u do not fit", partitions,
+                          state.config.reserve, least);
+
+    if ( !group )
+        for ( group = state.groups; group->is.wanted; )
+            if ( ++group == state.groups + VCAT_MAX_GROUPS )
+                return vcat__fail(ENOSPC, "there can be at most %d groups",
+                                  VCAT_MAX_GROUPS);
+
+    if ( vcat__make_group(name) || move(pid, name) )
+    {
+        int error = errno;
+
+        if ( !group->is.wanted )
+            vcat__remove_group(name);
+        errno = error;
+        return -1;
+    }
+
+    if ( !group->is.wanted )
+        group->ticket = ++state.tickets;
+    if ( group->is.count > asked->partitions ||
+         (group->is.count < asked->partitions && !asked->fewer) )
+        group->is.count = 0;
+
+    strcpy(group->is.name, name);
+    group->is.wanted = asked->partitions;
+    group->is.criticality = asked->criticality;
+    group->is.fewer = asked->fewer;
+
+    return 0;
+}
+
+static int count_of(const char *name)
+{
+    const struct group *group = named(name);
+
+    return group ? (int)group->is.count
+                 : vcat__fail(ESRCH, "the process ended while it waited");
+}
+
+/* Would the request be met at once?  This changes nothing. */
+static bool is_free(const char *name, const struct vcat_request *asked)
+{
+    const struct group *own = named(name);
+    struct state trial = state;
+    struct group *group = trial.groups + (own ? own - state.groups : 0);
+
+    while ( !own && group->is.wanted &&
+            group < trial.groups + VCAT_MAX_GROUPS - 1 )
+        group++;
+    *group = (struct group){
+        .is = { "", asked->partitions, asked->criticality, asked->fewer, 0, 0, 0 },
+        .ticket = own ? own->ticket : trial.tickets + 1,
+    };
+    vcat__share_out(&trial, partitions, NULL);
+
+    return group->is.count;
+}
+
+int vcat_request(pid_t pid, const struct vcat_request *asked)
+{
+    char name[VCAT_NAME_SIZE];
+    int rc;
+
+    pid = pid ?: getpid();
+    if ( asked->partitions < LEAST_PARTITIONS || asked->partitions > 32 )
+        return vcat__fail(EINVAL, "a task has 2 to 32 partitions, not %u",
+                          asked->partitions);
+    if ( asked->name && (!*asked->name || strlen(asked->name) >= sizeof(name) ||
+                         asked->name[strspn(asked->name, NAME_LETTERS)]) )
+        return vcat__fail(EINVAL, "a name is 1 to 31 letters, digits and .+-_");
+
+    if ( asked->name )
+        strcpy(name, asked->name);
+    else
+        sprintf(name, "%d", pid);
+
+    if ( begin() )
+        return -1;
+    if ( asked->no_wait && !is_free(name, asked) )
+        return unlock(vcat__fail(EAGAIN, "%u partitions are not free",
+                                 asked->partitions));
+
+    rc = unlock(enter(pid, name, asked) ?: enforce() ?: count_of(name));
+    while ( !rc )
+    {
+        usleep(POLL_US);
+        rc = begin() ?: unlock(enforce() ?: count_of(name));
+    }
+
+    return rc;
+}
+
+int vcat_release(pid_t pid)
+{
+    return begin() ?: unlock(move(pid ?: getpid(), NULL) ?: enforce());
+}
+
+int vcat_list(struct vcat_group groups[VCAT_MAX_GROUPS])
+{
+    const struct group *group;
+    int nr = 0;
+
+    if ( begin() || unlock(enforce()) )
+        return -1;
+
+    for_each_group ( group, &state )
+        groups[nr++] = group->is;
+
+    return nr;
+}
+
+int vcat_get_config(struct vcat_config *config)
+{
+    if ( begin() )
+        return -1;
+
+    *config = state.config;
+
+    return unlock(0);
+}
+
+int vcat_set_config(const struct vcat_config *config)
+{
+    const struct group *group;
+
+    if ( config->order > VCAT_BY_CRITICALITY ||
+         config->flush > VCAT_FLUSH_WHOLE )
+        return vcat__fail(EINVAL, "no such order or kind of flush");
+    if ( begin() )
+        return -1;
+
+    if ( config->reserve < LEAST_PARTITIONS ||
+         config->reserve > (unsigned int)vcat__width() )
+        return unlock(vcat__fail(EINVAL, "the reserve is 2 to %d partitions",
+                                 vcat__width()));
+    for_each_group ( group, &state )
+        if ( group->is.count && group->is.first < config->reserve )
+            return unlock(vcat__fail(EBUSY, "group %s has partition %u",
+                                     group->is.name, group->is.first));
+
+    state.config = *config;
+
+    return unlock(enforce());
+}
+
+int vcat_partitions(void)
+{
+    return begin() ?: unlock(partitions);
+}
+
+int vcat_resize(unsigned int wanted)
+{
+    return vcat__ask_xen(XEN_VCAT_resize, wanted, true) < 0
+           ? -1 : begin() ?: unlock(enforce());
+}

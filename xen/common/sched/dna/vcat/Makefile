@@ -1,0 +1,4 @@
+obj-y += guest.o
+obj-y += layout.o
+obj-y += operator.o
+obj-y += run.o

@@ -1,0 +1,162 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * What a guest can do: its registers, and SCHEDOP_vcat.  It reaches only its
+ * own ways and free ones, and causes flushes only as often as it is allowed.
+ */
+
+#include <xen/guest_access.h>
+#include <xen/nospec.h>
+
+#include "private.h"
+
+#define BUSY_WAIT MICROSECS(100)
+
+unsigned int vcat_width(const struct domain *d)
+{
+    const struct vcat_domain *vd = ACCESS_ONCE(d->vcat);
+
+    return vd ? ACCESS_ONCE(vd->width) : 0;
+}
+
+bool vcat_get_class(const struct vcpu *v, uint32_t *class)
+{
+    if ( !evaluate_nospec(vcat_width(v->domain)) )
+        return false;
+
+    *class = v->domain->vcat->vcpus[v->vcpu_id].class;
+
+    return true;
+}
+
+bool vcat_set_class(struct vcpu *v, uint32_t class)
+{
+    struct vcat_vcpu *vv;
+
+    if ( !evaluate_nospec(vcat_width(v->domain)) || class >= XEN_VCAT_CLASSES )
+        return false;
+
+    ASSERT(v == current);
+    vv = &v->domain->vcat->vcpus[v->vcpu_id];
+    if ( vv->class != class )
+    {
+        ACCESS_ONCE(vv->class) = array_index_nospec(class, XEN_VCAT_CLASSES);
+        vcat_refresh();
+    }
+
+    return true;
+}
+
+bool vcat_get_mask(const struct domain *d, uint32_t class, uint64_t *mask)
+{
+    if ( !evaluate_nospec(vcat_width(d)) || class >= XEN_VCAT_CLASSES )
+        return false;
+
+    *mask = array_access_nospec(d->vcat->masks, class);
+
+    return true;
+}
+
+bool vcat_set_mask(struct domain *d, uint32_t class, uint64_t mask)
+{
+    unsigned int width = vcat_width(d);
+
+    /* Adding the lowest bit clears a run without holes entirely. */
+    if ( !evaluate_nospec(width) || class >= XEN_VCAT_CLASSES ||
+         mask >> width || hweight64(mask) < dna.platform.least_ways ||
+         (mask & (mask + (mask & -mask))) )
+        return false;
+
+    spin_lock(&vcat.lock);
+    if ( array_access_nospec(d->vcat->masks, class) != mask )
+    {
+        array_access_nospec(d->vcat->masks, class) = mask;
+        vcat_changed(d->vcat);
+    }
+    spin_unlock(&vcat.lock);
+
+    return true;
+}
+
+static int spend_flush(struct vcat_domain *vd, struct xen_vcat_op *op)
+{
+    s_time_t now = NOW();
+
+    if ( !vd->flush_gap )
+        return -EPERM;
+    if ( vd->flushed && now < vd->flushed + vd->flush_gap )
+    {
+        op->wait = vd->flushed + vd->flush_gap - now;
+        return -EAGAIN;
+    }
+
+    vd->flushed = now;
+    vd->flushes++;
+
+    return 0;
+}
+
+static int resize(struct vcat_domain *vd, struct xen_vcat_op *op)
+{
+    struct vcat_plan *plan = vcat_begin();
+    unsigned int held = op->partitions;
+    int rc;
+
+    if ( held > vd->most || (held && held < XEN_VCAT_LEAST) )
+        return -EINVAL;
+    if ( !vcat_place(plan, vd->slot, vd->map.mode, held,
+                     vd->pinned ? vd->map.first : XEN_VCAT_ANY_WAY,
+                     vcat_reach(plan)) )
+        return -ENOSPC;
+
+    rc = vcat_needs_flush(plan) ? spend_flush(vd, op) : 0;
+    if ( !rc )
+        vcat_commit(plan);
+
+    return rc;
+}
+
+static int change(struct vcat_domain *vd, struct xen_vcat_op *op)
+{
+    int rc;
+
+    /* Waiting for the operator would hold up whatever else needs this CPU. */
+    if ( !spin_trylock(&dna.lock) )
+    {
+        op->wait = BUSY_WAIT;
+        return -EAGAIN;
+    }
+
+    if ( !vd->width )
+        rc = -ENODEV;
+    else if ( op->op == XEN_VCAT_resize )
+        rc = resize(vd, op);
+    else if ( !(rc = spend_flush(vd, op)) )
+        arch_dna_flush_caches();
+
+    spin_unlock(&dna.lock);
+
+    return rc;
+}
+
+int vcat_op(XEN_GUEST_HANDLE_PARAM(void) arg)
+{
+    struct vcat_domain *vd;
+    struct xen_vcat_op op;
+    int rc = 0;
+
+    if ( !evaluate_nospec(vcat_width(current->domain)) )
+        return -ENODEV;
+    if ( copy_from_guest(&op, arg, 1) )
+        return -EFAULT;
+    if ( op.pad || op.op < XEN_VCAT_info || op.op > XEN_VCAT_flush )
+        return -EINVAL;
+
+    vd = current->domain->vcat;
+    op.wait = 0;
+    if ( op.op != XEN_VCAT_info )
+        rc = change(vd, &op);
+    op.partitions = vd->map.held;
+    op.most = vd->most;
+
+    return copy_to_guest(arg, &op, 1) ? -EFAULT : rc;
+}

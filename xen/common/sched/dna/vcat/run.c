@@ -1,0 +1,253 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The partition context switch.  A CPU borrows a class while it runs a vCPU
+ * that has partitions.  A vCPU whose oversubscribed ways are in use by another
+ * domain is paused until they are not.
+ */
+
+#include <xen/cpu.h>
+
+#include "private.h"
+
+struct vcat_cpu {
+    struct vcat_vcpu *user;         /* of the oversubscribed ways below */
+    uint32_t ways;
+    unsigned int class;             /* zero for none */
+};
+
+bool __read_mostly vcat_used;
+
+static DEFINE_PER_CPU(struct vcat_cpu, vcat_cpu);
+static cpumask_t contending;        /* CPUs that have a user */
+static LIST_HEAD(waiters);
+static uint32_t borrowed[DNA_MAX_CACHES];
+
+static struct vcat_domain *domain_of(const struct vcat_vcpu *vv)
+{
+    return vv->vcpu->domain->vcat;
+}
+
+/* A mask that names only released partitions gets the last that remain. */
+static uint32_t ways_of(const struct vcat_vcpu *vv)
+{
+    const struct vcat_domain *vd = domain_of(vv);
+    unsigned int held = vd->map.held;
+    uint32_t mask = vd->masks[vv->class] & dna_mask(0, held);
+
+    if ( held && hweight32(mask) < dna.platform.least_ways )
+        mask = dna_mask(held - XEN_VCAT_LEAST, XEN_VCAT_LEAST);
+
+    return mask << vd->map.first;
+}
+
+static uint32_t contested_ways_of(const struct vcat_vcpu *vv)
+{
+    return domain_of(vv)->map.mode == XEN_VCAT_oversubscribed ? ways_of(vv) : 0;
+}
+
+/* The vCPU of another domain that uses some of @ways on @cpu, or NULL. */
+static struct vcat_vcpu *rival(const struct vcat_domain *vd, uint32_t ways,
+                               unsigned int cpu)
+{
+    const struct vcat_cpu *vc = &per_cpu(vcat_cpu, cpu);
+
+    return (vc->ways & ways) && domain_of(vc->user) != vd ? vc->user : NULL;
+}
+
+static bool may_run(const struct vcat_vcpu *vv)
+{
+    const struct vcat_domain *vd = domain_of(vv);
+    uint32_t ways = contested_ways_of(vv);
+    const struct vcat_vcpu *other;
+    unsigned int cpu;
+
+    for_each_cpu ( cpu, &contending )
+        if ( (other = rival(vd, ways, cpu)) &&
+             (!vd->preempt ||
+              domain_of(other)->criticality >= vd->criticality) )
+            return false;
+
+    return true;
+}
+
+static void give_up_ways(unsigned int cpu)
+{
+    per_cpu(vcat_cpu, cpu).user = NULL;
+    per_cpu(vcat_cpu, cpu).ways = 0;
+    __cpumask_clear_cpu(cpu, &contending);
+}
+
+static void make_wait(struct vcat_vcpu *vv)
+{
+    if ( !list_empty(&vv->waiting) )
+        return;
+
+    list_add_tail(&vv->waiting, &waiters);
+    domain_of(vv)->nr_waiting++;
+    domain_of(vv)->waits++;
+    vcpu_pause_nosync(vv->vcpu);
+}
+
+static void kick(const struct vcpu *v)
+{
+    if ( ACCESS_ONCE(v->is_running) )
+        cpu_raise_softirq(v->processor, VCAT_SOFTIRQ);
+}
+
+/*
+ * All that could run are woken, and the first to get a CPU wins.  Keeping ways
+ * for one of them would hold up the others for as long as it has no CPU.
+ */
+static void wake_waiters(void)
+{
+    struct vcat_vcpu *vv, *next;
+
+    list_for_each_entry_safe ( vv, next, &waiters, waiting )
+        if ( may_run(vv) )
+        {
+            list_del_init(&vv->waiting);
+            domain_of(vv)->nr_waiting--;
+            /* If it has not left its CPU yet, no switch will bring it here. */
+            kick(vv->vcpu);
+            vcpu_unpause(vv->vcpu);
+        }
+}
+
+/* Take @vv's oversubscribed ways for this CPU.  Were others preempted? */
+static bool take_ways(struct vcat_vcpu *vv, uint32_t ways)
+{
+    struct vcat_vcpu *other;
+    bool preempted = false;
+    unsigned int cpu;
+
+    for_each_cpu ( cpu, &contending )
+        if ( (other = rival(domain_of(vv), ways, cpu)) )
+        {
+            domain_of(other)->preemptions++;
+            give_up_ways(cpu);
+            make_wait(other);
+            preempted = true;
+        }
+
+    this_cpu(vcat_cpu).user = vv;
+    this_cpu(vcat_cpu).ways = ways;
+    __cpumask_set_cpu(smp_processor_id(), &contending);
+
+    return preempted;
+}
+
+/* There is a class for every vCPU that can run at once. */
+static unsigned int borrow_class(unsigned int cache, uint32_t ways)
+{
+    unsigned int class = dna_nr_classes(), chosen = 0, left = vcat.nr_classes;
+
+    while ( left-- )
+    {
+        if ( borrowed[cache] & (1U << --class) )
+            continue;
+
+        chosen = chosen ?: class;
+        if ( dna_masks[cache][class] == ways )
+        {
+            chosen = class;
+            break;
+        }
+    }
+
+    /* A vCPU has just left another CPU, which is about to give its back. */
+    if ( !chosen )
+    {
+        raise_softirq(VCAT_SOFTIRQ);
+        return 0;
+    }
+
+    borrowed[cache] |= 1U << chosen;
+    if ( dna_masks[cache][chosen] != ways )
+        arch_dna_set_mask(chosen, dna_masks[cache][chosen] = ways);
+
+    return chosen;
+}
+
+void cf_check vcat_refresh(void)
+{
+    struct vcat_cpu *vc = &this_cpu(vcat_cpu);
+    struct vcat_domain *vd = ACCESS_ONCE(current->domain->vcat);
+    struct vcat_vcpu *vv = vd ? &vd->vcpus[current->vcpu_id] : NULL;
+    unsigned int cpu = smp_processor_id(), cache = arch_dna_cache_id(cpu);
+    uint32_t ways = 0;
+    bool freed;
+
+    if ( (!vv && !vc->class && !ACCESS_ONCE(vc->user)) ||
+         cache >= DNA_MAX_CACHES )
+        return;
+
+    spin_lock(&vcat.lock);
+
+    freed = vc->user;
+    if ( freed )
+        give_up_ways(cpu);
+    borrowed[cache] &= ~(1U << vc->class);
+
+    if ( vv && (!list_empty(&vv->waiting) || !may_run(vv)) )
+    {
+        make_wait(vv);
+        raise_softirq(SCHEDULE_SOFTIRQ);
+    }
+    else if ( vv && (ways = ways_of(vv)) &&
+              vd->map.mode == XEN_VCAT_oversubscribed )
+        freed |= take_ways(vv, ways);
+
+    vc->class = ways ? borrow_class(cache, ways) : 0;
+    dna_override_class(vc->class);
+
+    if ( freed )
+        wake_waiters();
+
+    spin_unlock(&vcat.lock);
+}
+
+void vcat_changed(const struct vcat_domain *vd)
+{
+    const struct vcpu *v;
+
+    ASSERT(spin_is_locked(&vcat.lock));
+
+    for_each_vcpu ( vd->domain, v )
+        kick(v);
+    wake_waiters();
+}
+
+/* Its vCPUs have stopped, but a CPU may not have finished switching away. */
+void vcat_forget(const struct vcat_domain *vd)
+{
+    unsigned int cpu;
+
+    for_each_cpu ( cpu, &contending )
+        if ( domain_of(per_cpu(vcat_cpu, cpu).user) == vd )
+            give_up_ways(cpu);
+    wake_waiters();
+}
+
+/* A socket that was offline or asleep has missed changes, or lost its masks. */
+static int cf_check cpu_callback(struct notifier_block *nfb,
+                                 unsigned long action, void *hcpu)
+{
+    unsigned int cache = arch_dna_cache_id((unsigned long)hcpu), i;
+
+    if ( action != CPU_STARTING || !vcat_used || cache >= DNA_MAX_CACHES )
+        return NOTIFY_DONE;
+
+    for ( i = 1; i <= vcat.nr_classes; i++ )
+        dna_masks[cache][dna_nr_classes() - i] = 0;
+    dna_confine_background(NULL);
+
+    return NOTIFY_DONE;
+}
+
+void __init vcat_init(void)
+{
+    static struct notifier_block cpu_nfb = { .notifier_call = cpu_callback };
+
+    open_softirq(VCAT_SOFTIRQ, vcat_refresh);
+    register_cpu_notifier(&cpu_nfb);
+}
