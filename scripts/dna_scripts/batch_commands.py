@@ -4,16 +4,18 @@
 import itertools
 import re
 import sys
+from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 
 import click
+from click.core import ParameterSource
 
 from dna_common.errors import DnaError
 from dna_common.files import write_whole
 from dna_common.progress import say
 from dna_scripts.options import FILE, FOLDER, on_target, to_folder, with_kernel
-from dna_targets.where import SIM, Where
+from dna_targets.where import EMULATOR, SIM, Where
 from dna_workloads.kernel import Kernel
 
 
@@ -45,13 +47,27 @@ def example(folder: Path) -> None:
 def run(
     experiment: Path, where: Where, timeline: bool, kernel: Kernel | None, output: Path
 ) -> None:
-    """Run an experiment's task sets under each policy, and write jobs.csv and the report."""
+    """Run an experiment's task sets under each policy, and write jobs.csv and the report.
+
+    One with scenarios needs Xen, and so its default target is the emulator.
+    """
     from dna_emulator.build import find_build
     from dna_report.report import report
+    from dna_report.scenarios import report_scenarios
     from dna_scripts.batch import run_experiment
+    from dna_scripts.scenario_batch import run_scenarios
+    from dna_scripts.scenario_file import has_scenarios
 
-    results = run_experiment(experiment, output, where, find_build, timeline, kernel)
-    click.echo(report(results, output))
+    if has_scenarios(experiment):
+        if timeline:
+            raise click.UsageError("scenarios have no decisions for --timeline to draw")
+        if click.get_current_context().get_parameter_source("targets") == ParameterSource.DEFAULT:
+            where = replace(where, targets=(EMULATOR,))
+        compared = run_scenarios(experiment, output, where, find_build, kernel)
+        click.echo(report_scenarios(compared, output))
+    else:
+        results = run_experiment(experiment, output, where, find_build, timeline, kernel)
+        click.echo(report(results, output))
     click.echo(f"Every job: {output / 'jobs.csv'}")
 
 
@@ -91,9 +107,14 @@ def check(experiment: Path) -> None:
 def report_(folder: Path, output: Path | None) -> None:
     """Write an HTML page, PDF figures and CSV, from the task sets that have finished."""
     from dna_report.report import report
+    from dna_report.scenarios import report_scenarios
     from dna_scripts.results import read_results
+    from dna_scripts.scenario_batch import MANIFEST, read_compared
 
-    click.echo(report(read_results(folder), output or folder))
+    if MANIFEST.path(folder).exists():
+        click.echo(report_scenarios(read_compared(folder), output or folder))
+    else:
+        click.echo(report(read_results(folder), output or folder))
 
 
 @click.command()

@@ -115,11 +115,18 @@ def _check(experiment: Experiment) -> str | None:
     return None
 
 
-def read_experiment(path: Path) -> Experiment:
+def read_toml(path: Path) -> dict[str, Any]:
     try:
-        experiment = Experiment.model_validate(tomllib.loads(read_text(path)))
+        return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise DnaError(f"{path} is not valid TOML: {error}") from error
+
+
+def read_experiment(path: Path) -> Experiment:
+    if "scenarios" in (content := read_toml(path)):
+        raise DnaError(f"{path} has scenarios, which only dna run takes")
+    try:
+        experiment = Experiment.model_validate(content)
     except ValidationError as error:
         raise DnaError(f"{path}: {'; '.join(map(_explain, error.errors()))}") from error
     if problem := _check(experiment):

@@ -107,6 +107,23 @@ def _read_npz(path: Path) -> Outcome:
     )
 
 
+def read_outcome(path: Path) -> Outcome:
+    try:
+        if path.suffix == ".json":
+            return outcome_from_records(json.loads(read_text(path)))
+        return _read_npz(path)
+    except (EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
+        raise DnaError(f"{path} is damaged: remove it and run again") from error
+
+
+def caption(about: dict[str, Any]) -> str:
+    """Names the target. An emulator is not hardware, however it was reached."""
+    kind, cpu = about["target"], about["platform"]["cpu"]
+    if kind == "ssh":
+        kind = "emulator, over SSH" if cpu.startswith("Emulated") else "hardware"
+    return f"{'simulator' if kind == 'sim' else kind} ({cpu})"
+
+
 @dataclass(frozen=True)
 class Results:
     folder: Path
@@ -116,21 +133,11 @@ class Results:
 
     def outcome(self, run: Run) -> Outcome:
         """Read afresh each time, since all of them may not fit in memory."""
-        path = run.path(self.folder, self.about["version"])
-        try:
-            if self.about["version"] == 1:
-                return outcome_from_records(json.loads(read_text(path)))
-            return _read_npz(path)
-        except (EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
-            raise DnaError(f"{path} is damaged: remove it and run again") from error
+        return read_outcome(run.path(self.folder, self.about["version"]))
 
     @property
     def target(self) -> str:
-        """For a caption. An emulator is not hardware, however it was reached."""
-        kind, cpu = self.about["target"], self.about["platform"]["cpu"]
-        if kind == "ssh":
-            kind = "emulator, over SSH" if cpu.startswith("Emulated") else "hardware"
-        return f"{'simulator' if kind == 'sim' else kind} ({cpu})"
+        return caption(self.about)
 
 
 def read_results(folder: Path) -> Results:

@@ -30,7 +30,9 @@ def _require_free(xen: Xen, memory_mib: int) -> None:
         raise DnaError(f"DNA is unavailable there: {info['unavailable']}")
     if policy["policy"] != "off" or xen.query("list") or xen.query("tables"):
         raise DnaError("DNA is in use there. Turn it off, unbind its tasks and unload its tables")
-    if POOL in xen.pools() or not xen.host.run(["xl", "domid", GUEST]).returncode:
+    if xen.host.run(["xl", "vcat-list"]).stdout.count("\n") > 1:
+        raise DnaError("guests there have cache partitions, so a batch would not get every way")
+    if POOL in xen.pools() or re.search(f"^{GUEST}[ -]", xen.xl("list"), re.MULTILINE):
         raise DnaError(f"it already has a cpupool named {POOL} or a domain named {GUEST}")
     if (free := int(xen.info()["free_memory"])) < memory_mib + SPARE_MIB:
         raise DnaError(
@@ -51,7 +53,7 @@ def _undo_script(xen: Xen, cpus: list[int], folder: str) -> str:
     return "\n".join(
         [
             "set -e",
-            f"if xl domid {GUEST} >/dev/null 2>&1; then xl destroy {GUEST}; fi",
+            f"xl list | awk '/^{GUEST}[ -]/ {{ print $2 }}' | xargs -rn1 xl destroy",
             "xl dna-policy off",
             "xl dna-tables | sed '1d; s/ .*//' | xargs -rn1 xl dna-unload",
             f"xl dna-policy {options}",

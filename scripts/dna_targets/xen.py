@@ -4,7 +4,7 @@
 import json
 import re
 import shlex
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from subprocess import CompletedProcess
 from typing import Any, Protocol
 
@@ -123,6 +123,7 @@ class Xen:
         memory_mib: int = GUEST_MIB,
         kernel: Kernel | None = None,
         scatter_mib: int = 0,
+        settings: Mapping[str, str] | None = None,
     ) -> None:
         """Boot one that serves the programs in `archive`. Of several vCPUs, 0 does housekeeping."""
         options, image = GUEST_OPTIONS, f"{self.guest_files}/vmlinux"
@@ -144,6 +145,7 @@ class Xen:
             kernel=image,
             ramdisk=ramdisk,
             cmdline=options,
+            **(settings or {}),
         )
         # A host need not log its guests' consoles. This reader ends with the guest.
         reader = 'setsid xl console "$0" </dev/null >"$1" 2>&1 &'

@@ -202,7 +202,7 @@ static int move(pid_t pid, const char *name)
     if ( from && from->cached && pid != getpid() &&
          (state.config.flush == VCAT_FLUSH_LINES
           ? vcat__fail(EPERM, "only process %d itself can flush its lines", pid)
-          : vcat_flush_whole()) )
+          : vcat__ask_xen(XEN_VCAT_flush, 0, true)) < 0 )
         return -1;
     if ( vcat__join(name, pid) )
         return -1;

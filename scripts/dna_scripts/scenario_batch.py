@@ -1,0 +1,106 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A folder of scenarios' results, and running what it still lacks."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from dna_common.errors import DnaError
+from dna_common.files import csv_text, exclusively, write_whole
+from dna_common.manifest import Manifest
+from dna_common.progress import say
+from dna_emulator.build import Build
+from dna_scripts import results
+from dna_scripts.results import JOB_COLUMNS, Outcome, Run
+from dna_scripts.scenario_file import Case, Scenarios, read_scenarios
+from dna_scripts.scenario_job import ScenarioJob
+from dna_targets.spread import Batch, spread
+from dna_targets.where import EMULATOR, SIM, Where
+from dna_targets.work import Work
+from dna_workloads import catalogue
+from dna_workloads.kernel import Kernel
+
+MANIFEST = Manifest("scenarios", 1, ("experiment", "target", "platform"))
+EMULATOR_S_A_CORE_S = 4
+SET_UP_S = 8
+
+
+@dataclass(frozen=True)
+class Compared:
+    about: dict[str, Any]
+    file: Scenarios
+    outcomes: dict[Case, Outcome]
+    """Of those that have finished."""
+
+    @property
+    def target(self) -> str:
+        return results.caption(self.about)
+
+
+def read_compared(folder: Path) -> Compared:
+    about = MANIFEST.read(folder)
+    try:
+        file = Scenarios.model_validate(about["experiment"])
+    except ValidationError as error:
+        raise DnaError(f"{MANIFEST.path(folder)} is damaged: check its experiment") from error
+    paths = {case: Run(*case).path(folder) for case in file.cases}
+    return Compared(
+        about, file, {case: results.read_outcome(p) for case, p in paths.items() if p.exists()}
+    )
+
+
+def _jobs_csv(compared: Compared) -> str:
+    rows = []
+    for (scenario, *which), outcome in compared.outcomes.items():
+        for task, *rest in zip(*(outcome.jobs[n].tolist() for n in JOB_COLUMNS), strict=True):
+            name = outcome.tasks[task].program
+            rows.append([scenario, "none", *which, name, *rest, compared.about["target"]])
+    return csv_text(["scenario", *Run._fields, *JOB_COLUMNS, "target"], rows)
+
+
+def run_scenarios(
+    path: Path, output: Path, where: Where, find_build: Callable[[], Build], kernel: Kernel | None
+) -> Compared:
+    file = read_scenarios(path)
+    if where.kind == SIM:
+        raise DnaError("the simulator has no guests to run scenarios in: use --target emulator")
+    build = find_build()
+    with contextlib.chdir(path.parent):
+        programs = {
+            task.name: catalogue.resolve(task.program, build.programs, name=task.name)
+            for task in file.tasks
+        }
+    about = {
+        "experiment": file.model_dump(),
+        "order": list(file.scenarios),
+        "target": where.kind,
+        "programs": {name: program.digest() for name, program in programs.items()},
+        "kernel": kernel and kernel.digest(),
+    }
+    is_local = where.kind == EMULATOR and not where.dask
+    MANIFEST.check(output, about | ({"build": build.digest()} if is_local else {}))
+
+    with exclusively(output):
+        todo = [case for case in file.cases if not Run(*case).path(output).exists()]
+        if done := len(file.cases) - len(todo):
+            say(f"{done} of {len(file.cases)} runs are already in {output}")
+        slowdown = file.cores * EMULATOR_S_A_CORE_S if where.kind == EMULATOR else 1
+        batch = Batch(
+            title="Runs finished",
+            folder=output,
+            job=ScenarioJob.of(file, programs, kernel),
+            work=Work(todo),
+            work_s=len(todo) * (slowdown * file.duration_s + SET_UP_S),
+            accept=lambda identity: MANIFEST.check(output, about | identity),
+            begin=lambda identity: MANIFEST.write(output, about | identity),
+            store=lambda case, outcome: results.write_outcome(output, Run(*case), outcome),
+        )
+        if todo:
+            spread(batch, where, build)
+        compared = read_compared(output)
+        write_whole(output / "jobs.csv", _jobs_csv(compared).encode())
+    return compared
