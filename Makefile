@@ -69,6 +69,7 @@ bench: release
 	@$(BIN)/python bench/policies.py
 	@$(BIN)/python bench/emulator.py
 	@$(BIN)/python bench/on_xen.py
+	@$(BIN)/python bench/vcat.py
 
 validate: release
 	@$(BIN)/python bench/validate.py out/validation

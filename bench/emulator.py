@@ -21,6 +21,7 @@ from dna_workloads.program import guest_archive
 
 LONG = {"controller-long": "controller 480 480 480000", "bomb-long": "cache-bomb 10240 8"}
 HELD_OUT = ((1, 10), (2, 2), (3, 1), (5, 5), (8, 3), (12, 12), (20, 20))
+SCATTER_MIB = 20
 MIX = ("controller", "sort", "sqlite3", "xz")
 
 
@@ -114,7 +115,7 @@ if __name__ == "__main__":
     with Machine(build) as machine:
         host = Xen(machine)
         host.create_pool(4)
-        host.start_guest(GUEST, 5, guest_archive(programs))
+        host.start_guest(GUEST, 5, guest_archive(programs), scatter_mib=SCATTER_MIB)
         host.xl("vcpu-pin", GUEST, 0, 2)
         held_out(host)
         speed(host)

@@ -38,6 +38,8 @@ class Case(NamedTuple):
     """How many times its table's time the real program takes."""
     in_rate: bool = True
     """Is that from lower rates, or else from more instructions in every phase?"""
+    hungrier: bool = False
+    """Does the real program need a way and a partition more than its table says?"""
     shares: tuple[float, ...] = PER_CORE
     aligned: bool = False
     """The policy's tables are, and the real programs are not."""
@@ -46,7 +48,9 @@ class Case(NamedTuple):
 def truth_of(table: Table, case: Case) -> Table:
     cells, factor = {}, case.longer
     more, slower = (1, factor) if case.in_rate else (factor, 1)
-    for config, cell in table.cells.items():
+    for config in table.cells:
+        less = [max(1, n - (case.hungrier and n < 20)) for n in config]
+        cell = table.cells[less[0], less[1]]
         rates = {max(1, round(p.last * more)): max(1, round(p.rate / slower)) for p in cell.phases}
         times = round(cell.mean_ns * factor), round(cell.worst_ns * factor)
         cells[config] = Cell(tuple(map(Phase._make, rates.items())), *times)
@@ -103,6 +107,7 @@ def cases(scratch: Path) -> Iterator[Case]:
         for placement in ("balanced", "vc2m"):
             yield Case(name, tables, ("dadna", "pace", BOUND), placement=placement)
         yield Case(name, tables, ("pace give_up=0",))
+        yield Case(f"{name}, hungrier", tables, RIVALS[1:], hungrier=True)
         for longer, in_rate in itertools.product((0.75, 0.9, 1.1, 1.25), (True, False)):
             yield Case(name, tables, RIVALS[1:], longer=longer, in_rate=in_rate)
 
@@ -113,7 +118,10 @@ def cheaper_dna(scratch: Path) -> str:
     rows: list[list[object]] = [["tables", "option", *map(str, LIGHT_AND_HEAVY)]]
     for name, tables in table_mixes(scratch).items():
         case = Case(name, tables, shares=LIGHT_AND_HEAVY)
-        work = [(case, "dna"), *((case._replace(aligned=a), f"dna {o}") for o, a in options.items())]
+        work = [
+            (case, "dna"),
+            *((case._replace(aligned=a), f"dna {o}") for o, a in options.items()),
+        ]
         usual, *others = Parallel(-1, prefer="threads")(delayed(tally)(*each) for each in work)
         for (option, aligned), found in zip(options.items(), others, strict=True):
             changes = (f"{new[3] / old[3] - 1:+.2%}" for new, old in zip(found, usual, strict=True))

@@ -46,6 +46,12 @@ static struct dna_table *load(const char *path)
     return table;
 }
 
+/* The first that waits was preempted half way. */
+static uint64_t progress(unsigned int core, unsigned int task)
+{
+    return !task ? done[core] : task == 1 ? tables[core][1]->shortest / 2 : 0;
+}
+
 static int64_t slack(unsigned int core)
 {
     struct dna_waiting waiting[MOST_TASKS];
@@ -54,7 +60,7 @@ static int64_t slack(unsigned int core)
     for ( i = 1; i < nr_tasks; i++ )
         waiting[i - 1] = (struct dna_waiting){
             dna_head_deadline(&jobs[core][i]),
-            dna_work_left(tables[core][i], &state.limits, 0),
+            dna_work_left(tables[core][i], &state.limits, progress(core, i)),
         };
 
     return dna_virtual_deadline(dna_head_deadline(jobs[core]), waiting,
@@ -68,7 +74,7 @@ static uint32_t demand(unsigned int core)
 
     for ( i = 0; i < nr_tasks; i++ )
         due[i] = dna_due_of(&jobs[core][i], tables[core][i], &state.limits,
-                            i ? 0 : done[core]);
+                            progress(core, i));
 
     return dna_demand(due, nr_tasks, state.now);
 }
@@ -103,9 +109,12 @@ static void release(unsigned int core)
     for ( i = 0; i < nr_tasks; i++ )
     {
         int64_t work = dna_work_left(tables[core][i], &state.limits, 0);
+        /* Those that wait are in no order, as in Xen. */
+        unsigned int other = i ? 1 + random() % i : 0;
 
         deadline += work * (5 + core % 4) / 4;
-        jobs[core][i] = (struct dna_jobs){
+        jobs[core][i] = jobs[core][other];
+        jobs[core][other] = (struct dna_jobs){
             state.now, 2 * nr_tasks * work, deadline, 1,
         };
     }

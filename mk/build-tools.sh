@@ -7,6 +7,8 @@ cd "$1"
     --disable-xen --disable-stubdom --disable-docs --disable-ocamltools --disable-golang \
     --disable-seabios --disable-ovmf --disable-rombios --disable-ipxe --disable-qemu-traditional \
     --with-system-qemu --disable-pvshim --disable-systemd
+# Xen does not rebuild these when libxl's types change, and they would then crash.
+rm -f tools/helpers/*.o
 make -j "$3" install-tools DESTDIR="$2" debug=n
 mkdir -p "$2/usr/share/man/man1"
 podchecker docs/man/xl-dna.1.pod

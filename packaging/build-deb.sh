@@ -16,7 +16,7 @@ private=$root/usr/lib/xen-dna doc=$root/usr/share/doc/xen-dna
 mkdir -p $root/{DEBIAN,usr/lib/xen/bin,usr/share/man/man1} $private/{bin,lib} $doc
 cp -r "$here/root/." $root
 install -Dm644 "$build/xen-$flavour/xen.gz" $root/boot/dna-xen.gz
-install -D "$build/bin/dna-runner" $root/usr/bin/dna-runner
+install -Dt $root/usr/bin "$build"/bin/{dna-runner,vcat}
 install -Dm644 "$build/bin/dna-probe" $root/usr/lib/xen-dna/probe
 
 # Our libraries have the same names as Debian's, so only our own programs may find them.
@@ -46,6 +46,7 @@ gzip -9n <debian/changelog >$doc/changelog.gz
 (cd "$build/xen" && tail -n +1 COPYING xen/COPYING LICENSES/{BSD,MIT}*) | gzip -9n >$doc/xen-licences.gz
 gzip -9n <"$tools/share/man/man1/xl-dna.1" >$root/usr/share/man/man1/xl-dna.1.gz
 ln -s xl-dna.1.gz $root/usr/share/man/man1/dna-runner.1.gz
+ln -s xl-dna.1.gz $root/usr/share/man/man1/vcat.1.gz
 install -Dm644 "$here/debian/lintian-overrides" $root/usr/share/lintian/overrides/xen-dna
 
 install -t $root/DEBIAN "$here"/debian/{preinst,postinst,prerm,postrm}

@@ -29,7 +29,7 @@ struct dna_table { uint32_t ways, bandwidth; ...; };
 struct dna_cursor { int64_t rate[...]; ...; };
 struct dna_grant { uint8_t core; bool way, urgent; };
 struct dna_trace { unsigned int nr; struct dna_grant grants[...]; };
-struct dna_running { struct dna_cursor *job; int64_t slack; uint32_t demand; bool fresh; };
+struct dna_running { struct dna_cursor *job; int64_t slack; uint32_t demand; bool fresh, busy; };
 struct dna_state {
     struct dna_limits limits;
     unsigned int nr_cores;
@@ -75,7 +75,10 @@ uint32_t dna_background_mask(unsigned int);
 bool dna_lay_out(const struct dna_share *, unsigned int, unsigned int, uint32_t *);
 unsigned int dna_write_order(const uint32_t *, const uint32_t *, unsigned int, uint8_t *);
 
-struct dna_jobs { int64_t start, period, deadline; uint64_t total, completed; uint32_t scale; };
+struct dna_jobs {
+    int64_t start, period, deadline; uint64_t total, completed; uint32_t scale, last_scale;
+};
+void dna_learn_length(struct dna_jobs *, const struct dna_table *, uint64_t);
 uint64_t dna_jobs_between(uint64_t, uint64_t, uint64_t);
 int64_t dna_work_left(const struct dna_table *, const struct dna_limits *, uint64_t);
 int64_t dna_virtual_deadline(int64_t, struct dna_waiting *, unsigned int);

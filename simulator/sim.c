@@ -122,12 +122,13 @@ static void decide(struct sim *sim)
     const struct dna_policy *policy = sim->policy;
     unsigned int i;
 
-    for ( i = 0; policy->needs_jobs && i < sim->state.nr_cores; i++ )
+    for ( i = 0; i < sim->state.nr_cores; i++ )
     {
         struct sim_task *job = sim->cores[i].job;
 
-        sim->state.cores[i].job = job ? &job->cursor : NULL;
-        if ( !job )
+        sim->state.cores[i].busy = job;
+        sim->state.cores[i].job = job && policy->needs_jobs ? &job->cursor : NULL;
+        if ( !sim->state.cores[i].job )
             continue;
         dna_cursor_seek(&job->cursor,
                         policy->scales ? dna_scaled(&job->jobs, job->done)

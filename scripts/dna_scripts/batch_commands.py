@@ -83,7 +83,11 @@ def check(experiment: Path) -> None:
     from dna_scripts.plan import Plan, read_tables
 
     asked = read_experiment(experiment)
-    plan, answers = Plan.of(asked, read_tables(asked, experiment.parent)), set()
+    tables = read_tables(asked, experiment.parent)
+    plan, answers = Plan.of(asked, tables), set()
+    for name, table in tables.items():
+        if all(cell.worst_ns == cell.mean_ns for cell in table.cells.values()):
+            say(f"warning: table {name} has one run's times and no worst: profile it with --runs")
     click.echo(f"{'utilization':12}{'taskset':8}{'policy':8}{'verdict':15}reason")
     for utilization, number in itertools.product(plan.utilizations, range(asked.tasksets)):
         tasks = plan.taskset(utilization, number)

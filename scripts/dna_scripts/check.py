@@ -4,6 +4,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +20,9 @@ YES, NO, UNKNOWN = "schedulable", "unschedulable", "unknown"
 MOST_S, MOST_JOBS, TRIAL_S = 600, 10**6, 20
 ASSUMPTIONS = """\
 This assumes that no job is slower than the worst run in its table, that Xen and the guest take
-no time, and that no job blocks. Dynamic policies are simulated with every job at that worst. A
-faster run can change later decisions, and so slow another task: for them this is not a proof."""
+no time, that no job blocks, and that a preempted job loses nothing from the cache. Dynamic
+policies are simulated with every job at that worst, though a faster run can change later
+decisions and so slow another task. A verdict is only as good as these assumptions."""
 
 
 class Verdict(NamedTuple):
@@ -34,14 +36,14 @@ def _core_loads(plan: Plan, tasks: Sequence[Task], shares: Sequence[native.Share
     for core in sorted({task.core for task in tasks}):
         ways, bandwidth = shares[core]
         own = [
-            (task, plan.times[task.program][ways - 1, bandwidth - 1] / 1000)
+            (task, Fraction(plan.times[task.program][ways - 1, bandwidth - 1]) / 1000)
             for task in tasks
             if task.core == core
         ]
         lasting = sum(us / task.period_us for task, us in own if not task.stop_us)
         load = sum(us / task.period_us for task, us in own)
         density = sum(us / (task.deadline_us or task.period_us) for task, us in own)
-        said = f"core {core} has a utilisation of {load:.3f}"
+        said = f"core {core} has a utilisation of {float(load):.3f}"
         if lasting > 1:
             found.append(Verdict(NO, said))
         elif density > 1:  # Short deadlines, or tasks that leave.
@@ -74,16 +76,17 @@ def _falls_behind(jobs: Columns, from_ns: int, round_ns: int) -> bool:
 
 def _by_hyperperiod(plan: Plan, tasks: Sequence[Task], policy: str) -> Verdict:
     hyperperiod_us = math.lcm(TICK_NS // 1000, *(task.period_us for task in tasks))
-    # With offsets a core may never drain. After the last change, allow a round to settle, two to
-    # compare, and one more so that releases do not end within those.
+    # The last round is there so that releases do not end within the others. With offsets a core may
+    # never drain, so after the last change allow a round to settle, and two to compare.
     settled_us = max(max(task.start_us, task.stop_us) for task in tasks)
-    needed_us = settled_us + hyperperiod_us * (4 if settled_us else 1)
+    needed_us = settled_us + hyperperiod_us * (4 if settled_us else 2)
     reach_s = min(MOST_S, MOST_JOBS / sum(1e6 / task.period_us for task in tasks))
     in_reach = needed_us <= int(reach_s * 1e6)
     seconds = needed_us / 1e6 if in_reach else min(reach_s, TRIAL_S)
 
     jobs = _at_worst(plan, tasks, policy, seconds)
-    if len(missed := jobs["deadline_ns"][jobs["finish_ns"] > jobs["deadline_ns"]]):
+    missed = jobs["deadline_ns"][jobs["finish_ns"] > jobs["deadline_ns"]]
+    if len(missed := missed[missed <= 1000 * (needed_us - hyperperiod_us)]):
         return Verdict(NO, f"a job misses its deadline at {missed.min() / 1e9:.3f} s")
     compared = 1000 * (settled_us + hyperperiod_us), 1000 * hyperperiod_us
     if in_reach and settled_us and _falls_behind(jobs, *compared):

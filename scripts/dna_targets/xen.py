@@ -132,7 +132,10 @@ class Xen:
             self.upload(image, kernel.image)
             options += " xen_privcmd.unrestricted=1"
         if scatter_mib:
-            options, memory_mib = f"{options} dna_scatter={scatter_mib}", memory_mib + scatter_mib
+            options += f" dna_scatter={scatter_mib}"
+            memory_mib += 2 * scatter_mib
+        if "vcat" in (settings or {}):
+            options += " rdt=l3cat"  # Linux otherwise distrusts CAT on some models.
         if vcpus > 1:
             # A timer tick would count as progress, and a throttled job would take more of them.
             options += f" isolcpus=1-{vcpus - 1} nohz_full=1-{vcpus - 1} irqaffinity=0"

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Shorthand for driving the booted hypervisor."""
 
+import json
 import re
 import subprocess
 from contextlib import contextmanager
@@ -70,12 +71,18 @@ class Rig(Xen):
     def dump(self):
         return self.run("sh", "-c", "xl dmesg -c >/dev/null; xl debug-keys y; xl dmesg")
 
-    def registers(self):
+    def registers(self, dump=None):
         """What each CPU really holds."""
         return {
             int(cpu): {name: int(value, 0) for name, value in re.findall(r"(\S+) (\S+)", rest)}
-            for cpu, rest in re.findall(r"CPU(\d+): (class .*)", self.dump())
+            for cpu, rest in re.findall(r"CPU(\d+): (class .*)", dump or self.dump())
         }
+
+    def partitions(self):
+        """What vcat-list says, by each domain's name."""
+        listed, *lines = self.run("sh", "-c", "xl vcat-list -j; xl list").splitlines()
+        names = {int(domid): name for name, domid, *_ in map(str.split, lines[1:])}
+        return {names[each["domid"]]: each for each in json.loads(listed)}
 
     def state(self):
         return self.run("sh", "-c", "xl dna-tables; xl dna-list; xl dna-policy; xl dna-show")

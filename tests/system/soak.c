@@ -75,6 +75,21 @@ static int home_cpu(uint32_t id)
     return id == 1 ? 1 + below(3) : 4 + below(2);
 }
 
+/* A guest keeps its virtual CAT, and that rules out policies with tables. */
+static bool has_vcat(uint32_t domid)
+{
+    libxl_vcat_domain *domains;
+    bool found = false;
+    int nr;
+
+    assert(!libxl_vcat_list(ctx, &domains, &nr));
+    while ( nr-- )
+        found |= domains[nr].domid == domid;
+    free(domains);
+
+    return found;
+}
+
 static int create(void)
 {
     static int serial;
@@ -87,8 +102,9 @@ static int create(void)
                 home_cpu(pool), table);
 
     return shell("xl create -q /tmp/guest.cfg 'name=\"g%d-%d\"' "
-                 "'pool=\"%s\"' 'dna=[%s]'", getpid(), serial++, pools[pool],
-                 task);
+                 "'pool=\"%s\"' 'dna=[%s]' %s", getpid(), serial++, pools[pool],
+                 task, below(3) ? "" : "'vcat=\"partitions=3,max=6,"
+                                       "mode=oversubscribed,flush-gap=10ms\"'");
 }
 
 static int destroy(void)
@@ -145,6 +161,7 @@ static int bind_task(void)
         .program = guest->domain == linux_id ? "cache-bomb"
                    : below(300) == 0 ? WORD("reboot", "crash")
                    : below(2) ? "write-2048-4"
+                   : has_vcat(guest->domain) ? "churn-50"
                    : WORD("flap-50", "forge-50", "copy-200", "pry", "unplug"),
         .cpu = home_cpu(guest->cpupool),
         .period_ns = PICK(200000, 3000000, 20000000),
@@ -377,6 +394,30 @@ static void restore_pools(void)
     }
 }
 
+static int partition(void)
+{
+    libxl_vcat_settings settings = {
+        .partitions = PICK(0, 2, 2, 3, 4, 6),
+        .max_partitions = PICK(0, 6, 6),
+        .mode = PICK(0, 1, 1, 1, 2),
+        .criticality = below(3),
+        .first = PICK(-1, -1, -1, 0, 2),
+        .flush_gap_ns = PICK(0, 10000000),
+    };
+
+    settings.preempt = settings.mode == LIBXL_VCAT_MODE_OVERSUBSCRIBED &&
+                       below(2);
+
+    return guest->domain == linux_id ||
+           (!has_vcat(guest->domain) && below(8)) ||
+           libxl_vcat_set(ctx, guest->domain, &settings);
+}
+
+static int defragment(void)
+{
+    return libxl_vcat_defragment(ctx);
+}
+
 static int unplug_vcpu(void)
 {
     return shell("xl vcpu-set %u %d", linux_id, 1 + below(2));
@@ -407,8 +448,8 @@ static struct operation {
     OP(destroy_pool, 15), OP(bind_task, 100), OP(rebind, 200), OP(unbind, 60),
     OP(switch_policy, 400), OP(turn_off, 20), OP(unload, 50), OP(load, 50),
     OP(replace, 30), OP(stop, 20), OP(release, 150), OP(read_logs, 60),
-    OP(dump, 5), OP(unplug_vcpu, 10, true), OP(save, 1, true),
-    OP(overflow, 1, true), { }
+    OP(partition, 200), OP(defragment, 30), OP(dump, 5),
+    OP(unplug_vcpu, 10, true), OP(save, 1, true), OP(overflow, 1, true), { }
 };
 
 static struct operation *draw(void)
@@ -427,6 +468,7 @@ static struct operation *draw(void)
 /* Undo enough of the damage to have tasks running again. */
 static void revive(void)
 {
+    bool by_tables = below(2);
     int i;
 
     restore_pools();
@@ -443,14 +485,38 @@ static void revive(void)
         xc_cpupool_movedomain(xch, guest->cpupool, guest->domain);
         unpause();
         for ( vcpu = 0; vcpu < 2; vcpu++ )
-            bind_task();
+            if ( !by_tables || !has_vcat(guest->domain) )
+                bind_task();
     }
-    set_policy(WORD("dna", "dadna", "pace", "static"));
+    if ( set_policy(WORD("dna", "dadna", "pace", "static")) )
+        set_policy("even");
     release();
 }
 
+/* Returns the ways that guests have, and counts the vCPUs that wait for some. */
+static uint32_t check_partitions(int *waiting)
+{
+    libxl_vcat_domain *domains, *a, *b;
+    uint32_t taken = 0;
+    int nr;
+
+    assert(!libxl_vcat_list(ctx, &domains, &nr));
+    for ( *waiting = 0, a = domains; a < domains + nr; a++ )
+    {
+        taken |= a->mask;
+        *waiting += a->waiting;
+        for ( b = domains; b < a; b++ )
+            assert(!(a->mask & b->mask) ||
+                   (a->settings.mode == b->settings.mode &&
+                    a->settings.mode != LIBXL_VCAT_MODE_EXCLUSIVE));
+    }
+    free(domains);
+
+    return taken;
+}
+
 /* Returns how many cores have a job, and counts the throttled ones too. */
-static int check_cores(int *throttled)
+static int check_cores(uint32_t guests_ways, int *throttled)
 {
     uint32_t taken[CPUS / SOCKET_CPUS] = { };
     libxl_dna_core *cores, *core;
@@ -464,7 +530,7 @@ static int check_cores(int *throttled)
         if ( !core->ways )
             continue;
         assert(__builtin_popcount(core->mask) == core->ways);
-        assert(!(taken[core->cpu / SOCKET_CPUS] & core->mask));
+        assert(!((taken[core->cpu / SOCKET_CPUS] | guests_ways) & core->mask));
         taken[core->cpu / SOCKET_CPUS] |= core->mask;
     }
     free(cores);
@@ -477,6 +543,8 @@ int main(int argc, char **argv)
     xentoollog_logger *quiet = (void *)xtl_createlogger_stdiostream(
         stderr, XTL_CRITICAL, 0);
     int left, idle = 99, throttled, nr_busy = 0, nr_throttled = 0;
+    int waiting, nr_partitioned = 0, nr_waiting = 0;
+    uint32_t ways;
     struct operation *op;
 
     srandom(atoi(argv[1]));
@@ -491,7 +559,10 @@ int main(int argc, char **argv)
             revive(), idle = 0;
         usleep(below(1000));
 
-        idle = check_cores(&throttled) ? 0 : idle + 1;
+        ways = check_partitions(&waiting);
+        nr_partitioned += !!ways;
+        nr_waiting += !!waiting;
+        idle = check_cores(ways, &throttled) ? 0 : idle + 1;
         nr_busy += !idle;
         nr_throttled += !!throttled;
 
@@ -505,6 +576,7 @@ int main(int argc, char **argv)
     for ( op = operations; op->name; op++ )
         printf("%s %d %d\n", op->name, op->tried, op->accepted);
     printf("busy %d %d\n", nr_busy, nr_throttled);
+    printf("partitioned %d %d\n", nr_partitioned, nr_waiting);
 
     return 0;
 }

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The emulated Xeon under plain Linux, judged by resctrl, perf, pqos and msr-tools."""
 
+import signal
 import subprocess
 from pathlib import Path
 
@@ -23,6 +24,20 @@ _start: mov ${LOOPS}, %ecx
     jnz 1b
     sub $4096, %rsp; mov %rsp, %rdi; mov $4096, %ecx; rep stosb
     mov $60, %eax; xor %edi, %edi; syscall
+"""
+# Reads one line a thousand times, and with an argument flushes it each time.
+FLUSH = """
+    .globl _start
+_start: mov $1000, %ecx
+1:  cmpq $1, (%rsp); je 2f; clflush (%rsp)
+2:  dec %ecx; jnz 1b
+    mov $60, %eax; xor %edi, %edi; syscall
+"""
+# Asks Linux for CPUID faulting, with arch_prctl(ARCH_SET_CPUID, 0), and then tries it.
+CPUID = """
+    .globl _start
+_start: cpuid; mov $158, %eax; mov $0x1012, %edi; xor %esi, %esi; syscall
+    mov %eax, %edi; cpuid; mov $60, %eax; syscall
 """
 
 
@@ -49,11 +64,11 @@ class Linux:
 
 @pytest.fixture(scope="module")
 def files(build, tmp_path_factory):
-    loop = tmp_path_factory.mktemp("loop") / "loop"
-    assemble = ["cc", "-nostdlib", "-static", "-x", "assembler", "-o", loop, "-"]
-    subprocess.run(assemble, input=LOOP.encode(), check=True)
     found = {f"/usr/bin/{name}": build.programs / name for name in PROGRAMS}
-    found["/usr/bin/loop"] = loop
+    for name, text in (("loop", LOOP), ("flush", FLUSH), ("cpuid", CPUID)):
+        found[f"/usr/bin/{name}"] = program = tmp_path_factory.mktemp(name) / name
+        assemble = ["cc", "-nostdlib", "-static", "-x", "assembler", "-o", program, "-"]
+        subprocess.run(assemble, input=text.encode(), check=True)
     for tool in TOOLS:
         found |= {tool: Path(tool), **ramdisk.libraries(Path(tool))}
     return found
@@ -128,6 +143,15 @@ def test_perf_counts_a_loop_of_known_length_in_the_right_ring(linux):
     assert user == pytest.approx(2 * LOOPS, abs=50)
     assert 0 < kernel < LOOPS
     assert user + 4000 < cycles < 1.01 * user
+
+
+def test_a_flushed_line_misses_again(linux):
+    (kept,), (flushed,) = (linux.stat("cache-misses:u", each) for each in ("flush", "flush it"))
+    assert flushed - kept == pytest.approx(1000, abs=5)
+
+
+def test_cpuid_faults_once_that_is_asked_for(linux):
+    assert linux.sh("cpuid || echo $?").split()[0] == str(128 + signal.SIGSEGV)
 
 
 def test_perf_record_gets_an_interrupt_for_each_period(linux):

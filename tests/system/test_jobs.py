@@ -8,9 +8,8 @@ import pytest
 from dna_common.errors import DnaError
 from system.rig import GUEST, MS, NOISY, late, of
 
-pytestmark = NOISY
 
-
+@NOISY
 def test_all_tasks_start_together_and_the_earliest_deadline_runs_first(xen):
     for vcpu, deadline in ((1, "90ms"), (2, "30ms"), (3, "60ms")):
         xen.bind(vcpu, 1, "short", "100ms", f"-d {deadline}")
@@ -37,6 +36,7 @@ def test_late_jobs_queue_and_none_is_lost(xen):
     assert (task["released"], task["completed"], task["missed"]) == (20, 20, 20)
 
 
+@NOISY
 def test_a_job_that_blocks_yields_its_core(xen):
     xen.bind(1, 1, "sleeper", "100ms")
     xen.bind(2, 1, "short", "200ms")
@@ -46,6 +46,7 @@ def test_a_job_that_blocks_yields_its_core(xen):
     assert jobs[1]["execution_ns"] < 20 * MS
 
 
+@NOISY
 def test_a_budget_contains_a_job_that_overruns(xen):
     def response(options):
         xen.bind(1, 1, "long", "20ms", options)
@@ -58,6 +59,7 @@ def test_a_budget_contains_a_job_that_overruns(xen):
     assert response("-b 5ms") < 25 * MS
 
 
+@NOISY
 def test_housekeeping_frees_a_job_that_spins_on_a_sibling_that_it_outranks(xen):
     xen.bind(1, 1, "needs-siblings")
     xen.bind(2, 1, "short", options="-o 5s")
@@ -70,6 +72,7 @@ def test_housekeeping_frees_a_job_that_spins_on_a_sibling_that_it_outranks(xen):
     assert [job["status"] for job in xen.query("jobs")] == [0]
 
 
+@NOISY
 def test_housekeeping_takes_at_most_a_tenth_of_a_core(xen):
     xen.bind(1, 1, "long", options="-d 1s")
     for vcpu in range(2, 7):
@@ -79,6 +82,7 @@ def test_housekeeping_takes_at_most_a_tenth_of_a_core(xen):
     assert 1.05 < (job["finish_ns"] - job["start_ns"]) / job["execution_ns"] < 1.2
 
 
+@NOISY
 def test_binding_revives_a_vcpu_that_has_spent_its_rtds_budget(xen):
     xen.do(f"sched-rtds -d {GUEST} -v 1 -p 5000000 -b 20 -e 0")
     xen.run("usleep", 200_000)
@@ -117,6 +121,7 @@ def test_twelve_overloaded_tasks_in_one_guest_run_to_completion(xen):
     )
 
 
+@NOISY
 def test_a_task_joins_and_leaves_while_another_runs_on(xen):
     xen.bind(1, 1, "short", "20ms")
     xen.bind(2, 2, "short", "20ms", "--offset 30ms --until 70ms")
@@ -153,6 +158,7 @@ def test_a_failing_program_is_reported_with_its_own_words(xen):
     assert "failed in the guest" in xen.refused("dna-wait", status=0)
 
 
+@NOISY
 def test_a_release_does_not_wait_for_the_guests_first_vcpu(xen):
     xen.do(f"vcpu-pin {GUEST} 0 2")
     xen.bind(1, 1, "short", "23ms", "-o 7ms")

@@ -36,7 +36,7 @@ def free_kib(xen):
     xen.host.run(["sh", "-c", TAKE_DOWN])
     assert xen.pools() == {"Pool-0": [0, 1, 2, 3, 4, 5]}
     assert len(xen.do("list").splitlines()) == 2
-    assert xen.query("tables") == xen.query("list") == []
+    assert xen.query("tables") == xen.query("list") == [] and not xen.partitions()
     return int(re.search(r"Dom heap: (\d+)kB free", xen.do("dmesg"))[1])
 
 
@@ -72,10 +72,13 @@ def test_random_operations_cause_no_panic_hang_or_leak(build, unruly, tmp_path):
         assert not re.search(r"Xen WARN|do not fit", machine.console())
 
     busy, throttled = tried.pop("busy"), accepted.pop("busy")
+    partitioned, waiting = tried.pop("partitioned"), accepted.pop("partitioned")
     print(*(f"{name}: {accepted[name]} accepted of {n}" for name, n in tried.items()), sep="\n")
     print(f"{accepted.total()} accepted in all. {busy} began with a job running, {throttled} with")
-    print(f"a core throttled. Xen's free memory fell by {leaked} KiB.")
+    print(f"a core throttled, {partitioned} with guests' partitions, {waiting} with a vCPU waiting")
+    print(f"for some. Xen's free memory fell by {leaked} KiB.")
     assert leaked < LEAK_KIB
     assert tried.total() == count and accepted.total() > count / 3
-    assert min(busy, throttled) > count / 25
+    assert min(busy, throttled, partitioned) > count / 25
+    assert count < LONG or waiting
     assert count < LONG or all(accepted[name] for name in tried if tried[name] > 10)

@@ -56,6 +56,14 @@ def test_blocking_and_waking_without_end_cannot_flood_the_decider(xen):
     assert victim["status"] == 0
 
 
+def test_nor_can_it_hold_up_a_neighbour_with_a_costly_policy(xen):
+    xen.do("dna-policy pace")
+    _, beside_one_that_computes = run(xen, "read-16-100000 -p 10s -t slope")
+    _, victim = run(xen, "flap-1000 -p 10s -t slope")
+    stats = xen.query("stats")
+    assert victim["execution_ns"] < 1.15 * beside_one_that_computes["execution_ns"], stats
+
+
 def test_misses_that_xen_makes_for_a_guest_can_be_charged_to_it(xen):
     def mbps(count_xen):
         xen.do(f"dna-policy --count-xen {count_xen} static 1=10,10 2=2,1")

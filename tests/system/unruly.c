@@ -11,6 +11,10 @@
 
 #define IN_XEN      0xffff82d040200000UL
 #define UNMAPPED    (1UL << 40)
+#define GP_FAULT    13
+#define MSR_CDP     0xc81
+#define MSR_ASSOC   0xc8f
+#define MSR_MASK    0xc90
 
 static long sched_op(long op, const void *arg)
 {
@@ -31,7 +35,7 @@ static int pry(const struct self *self)
     uint32_t cmd;
     int allowed = 0;
 
-    for ( cmd = XEN_DNA_OP_info; cmd <= XEN_DNA_OP_read_decisions; cmd++ )
+    for ( cmd = XEN_DNA_OP_info; cmd <= XEN_VCAT_OP_defragment; cmd++ )
     {
         op.cmd = XEN_SYSCTL_dna_op;
         op.interface_version = XEN_SYSCTL_INTERFACE_VERSION;
@@ -39,7 +43,7 @@ static int pry(const struct self *self)
         op.u.dna_op.size = PAGE_BYTES;
         op.u.dna_op.data.p = (uint8_t *)self->memory;
         if ( hypercall(__HYPERVISOR_sysctl, (long)&op, 0, 0, 0) != -EPERM )
-            allowed |= 1 << cmd;
+            allowed = 1;
     }
 
     return allowed |
@@ -47,6 +51,86 @@ static int pry(const struct self *self)
            (sched_op(SCHEDOP_dna_job, (void *)UNMAPPED) != -EFAULT) << 17 |
            (job_op(3, 0) != -EINVAL) << 18 |
            (job_op(XEN_DNA_JOB_end, 1) != -EINVAL) << 19;
+}
+
+/* A register access that faults comes to this, which skips it and says so. */
+void on_fault(void);
+asm ( "on_fault: pop %rcx; pop %r11; add $8, %rsp\n"
+      "addq $2, (%rsp); mov $1, %esi\n"
+      "push $0; push %rcx; push %r11; push %rax\n"
+      "mov $23, %eax; syscall\n" );
+
+/* Returns whether it faulted. */
+static int msr(int write, uint32_t number, uint64_t *value)
+{
+    uint32_t low = *value, high = *value >> 32;
+    int faulted = 0;
+
+    if ( write )
+        asm volatile ( "wrmsr" : "+S" (faulted) : "c" (number), "a" (low),
+                       "d" (high) );
+    else
+        asm volatile ( "rdmsr" : "+S" (faulted), "+a" (low), "+d" (high)
+                       : "c" (number) );
+    *value = (uint64_t)high << 32 | low;
+
+    return faulted;
+}
+
+static int put(uint32_t number, uint64_t value)
+{
+    return msr(1, number, &value);
+}
+
+static long vcat(uint32_t what, uint32_t partitions, uint32_t pad)
+{
+    struct xen_vcat_op op = { what, partitions, .pad = pad };
+
+    return sched_op(SCHEDOP_vcat, &op);
+}
+
+/* With @width partitions.  Returns a bit for each thing that was allowed. */
+static int pry_at_cat(unsigned long width)
+{
+    const uint64_t refused[][2] = {
+        { MSR_MASK, 0 }, { MSR_MASK, 5 }, { MSR_MASK, 3UL << (width - 1) },
+        { MSR_MASK, 3UL << 32 }, { MSR_MASK, ~0UL }, { MSR_MASK + 16, 3 },
+        { MSR_ASSOC, 16UL << 32 }, { MSR_ASSOC, ~0UL << 32 }, { MSR_ASSOC, 1 },
+        { MSR_CDP, 1 },
+    };
+    uint64_t mask = 0;
+    unsigned int i;
+    int allowed = 0;
+
+    for ( i = 0; i < sizeof(refused) / sizeof(*refused); i++ )
+        allowed |= !put(refused[i][0], refused[i][1]) << i;
+
+    return allowed | !msr(0, MSR_MASK + 16, &mask) << 16 |
+           (msr(0, MSR_MASK, &mask) || mask != (1UL << width) - 1) << 17 |
+           (sched_op(SCHEDOP_vcat, (void *)IN_XEN) != -EFAULT) << 18 |
+           (vcat(4, 0, 0) != -EINVAL) << 19 |
+           (vcat(XEN_VCAT_info, 0, 1) != -EINVAL) << 20 |
+           (vcat(XEN_VCAT_resize, 1, 0) != -EINVAL) << 21 |
+           (vcat(XEN_VCAT_resize, width + 1, 0) != -EINVAL) << 22 |
+           (vcat(XEN_VCAT_resize, ~0U, 0) != -EINVAL) << 23;
+}
+
+/* Every call and register of vCAT, with values of which many are legal. */
+static void churn(const struct self *self, unsigned long turns)
+{
+    uint64_t any = __builtin_ia32_rdtsc();
+
+    while ( turns-- )
+    {
+        any = any * 6364136223846793005UL + 1;
+        put(MSR_MASK + (any >> 62), ((1UL << (any >> 59 & 7)) - 1) <<
+                                    (any >> 57 & 3));
+        put(MSR_ASSOC, (any >> 55 & 3) << 32);
+        vcat(XEN_VCAT_resize, any >> 52 & 7, 0);
+        vcat(XEN_VCAT_flush, 0, 0);
+        if ( !(any >> 49 & 7) )
+            sleep_ns(self, 10000);
+    }
 }
 
 /* Have Xen do the missing. */
@@ -72,7 +156,12 @@ static int copy(const struct self *self, unsigned long pages)
 int run(const struct self *self, const char *program)
 {
     struct sched_shutdown reboot = { SHUTDOWN_reboot };
+    struct trap_info traps[2] = {
+        { GP_FAULT, 0, FLAT_KERNEL_CS, (unsigned long)on_fault },
+    };
     unsigned long n[2];
+
+    hypercall(__HYPERVISOR_set_trap_table, (long)traps, 0, 0, 0);
 
     if ( matches(program, "pry", n) )
         return pry(self);
@@ -80,8 +169,20 @@ int run(const struct self *self, const char *program)
         return copy(self, n[0]);
     if ( matches(program, "write", n) )
         return walk(self, n[0], n[1], 1);
+    if ( matches(program, "read", n) )
+        return walk(self, n[0], n[1], 0);
+    if ( matches(program, "prycat", n) )
+        return pry_at_cat(n[0]);
+    if ( matches(program, "mask", n) )
+        return put(MSR_MASK + n[0], n[1]) || put(MSR_ASSOC, n[0] << 32);
+    if ( matches(program, "resize", n) )
+        return -vcat(XEN_VCAT_resize, n[0], 0);
+    if ( matches(program, "flush", n) )
+        return -vcat(XEN_VCAT_flush, 0, 0);
 
-    if ( matches(program, "forge", n) )
+    if ( matches(program, "churn", n) )
+        churn(self, n[0]);
+    else if ( matches(program, "forge", n) )
         while ( n[0]-- )
         {
             job_op(XEN_DNA_JOB_end, 0);

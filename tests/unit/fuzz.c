@@ -228,6 +228,7 @@ static unsigned int decide(const struct dna_table *table)
         for ( i = 0; params && params[i].name; i++ )
             state.params[i] = any() % 2 ? params[i].preset
                                         : between(params[i].least, params[i].most);
+        assert((*policy)->needs_tables || !(*policy)->needs_jobs);
         memset(state.memory, 0, sizeof(state.memory));
         dna_plan(*policy, &state, loads, nr, &space);
 

@@ -31,6 +31,7 @@ def test_a_static_allocation_gets_the_utilisation_test_on_worst_times(check):
     said = "schedulable core 0 has a utilisation of 1.000"
     assert check("vc2m", "period_ms = 15", "period_ms = 30") == said
     assert check("even", "period_ms = 15", "period_ms = 29").startswith("unschedulable core 0")
+    assert check("even", *["period_ms = 90"] * 9) == said
 
 
 def test_short_deadlines_and_tasks_that_leave_are_not_judged_by_utilisation(check):

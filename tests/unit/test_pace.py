@@ -179,3 +179,20 @@ def test_pace_learns_a_programs_real_length_from_its_last_job(policy, longer, mo
     starved = (log["task"] == 0) & (log["ways"] == 3)
     moved = [log["instructions"][starved & (log["job"] == job)].min() / 1e8 for job in (0, 1)]
     assert moved == pytest.approx(moves_at, abs=0.04)
+
+
+def test_a_length_is_believed_only_while_jobs_agree():
+    table, jobs = load(make_table(lambda w, b: [(1e9, 1e9)])), ffi.new("struct dna_jobs *")
+    scales = []
+    for length in (1.25, 0.75, 1.25, 1.25, 1.26, 1):
+        lib.dna_learn_length(jobs, table.pointer, int(length * 1e9))
+        scales.append(round(jobs.scale / 4096, 2))
+    assert scales == [0.8, 0, 0, 0.8, 0.79, 0]
+
+
+def test_a_plan_that_leaves_a_busy_core_nothing_is_illegal():
+    inputs = {"limits": (20, 20, 3, 1), "nr_cores": 2, "fixed": [(20, 20), (0, 0)]}
+    state, out = ffi.new("struct dna_state *", inputs), ffi.new("struct dna_share[2]")
+    assert not lib.dna_decide(native.find_policy("even"), state, out)
+    state.cores[1].busy = True
+    assert lib.dna_decide(native.find_policy("even"), state, out) and out[1].ways == 3

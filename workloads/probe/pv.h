@@ -11,6 +11,7 @@
 #include <xen/xen.h>
 #include <xen/dna.h>
 #include <xen/sched.h>
+#include <xen/vcat.h>
 #include <xen/vcpu.h>
 
 #define PAGE_BYTES 4096UL

@@ -13,11 +13,13 @@
 #include <string.h>
 #include <unistd.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 #include "internal.h"
 #include "vcat.h"
 
 #define STATE_FILE      "/run/vcat"
+#define UNDER_XEN       "/sys/hypervisor/type"
 #define STATE_VERSION   1
 #define POLL_US         10000
 #define NAME_LETTERS \
@@ -29,7 +31,7 @@
 static __thread char message[160];
 static __thread struct state state;
 static __thread int lock, partitions;
-static __thread bool must_flush_self;
+static __thread bool must_flush_self, must_flush_whole, must_watch;
 
 int vcat__fail(int error, const char *format, ...)
 {
@@ -76,9 +78,12 @@ static int begin(void)
     if ( (width = vcat__width()) < 0 )
         return unlock(-1);
 
-    /* Outside Xen, or with no way to ask it, all that resctrl shows is ours. */
-    partitions = vcat__ask_xen(XEN_VCAT_info, 0, false);
-    if ( partitions < 0 || partitions > width )
+    /* Outside Xen, all that resctrl shows is ours. */
+    partitions = access(UNDER_XEN, F_OK)
+                 ? width : vcat__ask_xen(XEN_VCAT_info, 0, false);
+    if ( partitions < 0 )
+        return unlock(-1);
+    if ( partitions > width )
         partitions = width;
 
     fd = open(STATE_FILE, O_RDONLY | O_CLOEXEC);
@@ -118,6 +123,7 @@ static void stop(struct group *group, bool stopped)
 {
     if ( group->stopped != stopped )
         vcat__signal(group->is.name, stopped ? SIGSTOP : SIGCONT);
+    must_watch |= stopped && !group->stopped;
     group->stopped = stopped;
 }
 
@@ -177,6 +183,58 @@ static int enforce(void)
     return save() ?: rc;
 }
 
+static bool any_is_stopped(void)
+{
+    const struct group *group;
+
+    for_each_group ( group, &state )
+        if ( group->stopped )
+            return true;
+
+    return false;
+}
+
+/* A winner may exit without a word, so an orphan of ours wakes the losers. */
+static void watch(void)
+{
+    pid_t child = fork();
+    int fd;
+
+    if ( child )
+    {
+        while ( child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR )
+            continue;
+        return;
+    }
+
+    if ( vcat__join(NULL, getpid()) || setsid() < 0 || fork() )
+        _exit(0);
+    for ( fd = 0; fd < FD_SETSIZE; fd++ )
+        close(fd);
+
+    do
+        usleep(POLL_US);
+    while ( !begin() && !unlock(enforce()) && any_is_stopped() );
+    _exit(0);
+}
+
+/* Unlock, and do what must not hold up other callers. */
+static int end(int rc)
+{
+    int error = errno;
+
+    close(lock);
+    if ( must_watch )
+        watch();
+    /* Where the operator allows no flush, stale lines are left to age out. */
+    if ( must_flush_whole && rc >= 0 )
+        vcat__ask_xen(XEN_VCAT_flush, 0, true);
+    must_watch = must_flush_whole = false;
+    errno = error;
+
+    return rc;
+}
+
 static struct group *named(const char *name)
 {
     struct group *group;
@@ -200,16 +258,16 @@ static int move(pid_t pid, const char *name)
         return 0;
 
     if ( from && from->cached && pid != getpid() &&
-         (state.config.flush == VCAT_FLUSH_LINES
-          ? vcat__fail(EPERM, "only process %d itself can flush its lines", pid)
-          : vcat__ask_xen(XEN_VCAT_flush, 0, true)) < 0 )
-        return -1;
+         state.config.flush == VCAT_FLUSH_LINES )
+        return vcat__fail(EPERM, "only process %d itself can flush its lines",
+                          pid);
     if ( vcat__join(name, pid) )
         return -1;
     if ( !from )
         return 0;
 
     must_flush_self |= from->cached && pid == getpid();
+    must_flush_whole |= from->cached && pid != getpid();
     if ( from->stopped )
         kill(pid, SIGCONT);
     if ( !vcat__signal(from->is.name, 0) )
@@ -234,7 +292,11 @@ static int enter(pid_t pid, const char *name, const struct vcat_request *asked)
                 return vcat__fail(ENOSPC, "there can be at most %d groups",
                                   VCAT_MAX_GROUPS);
 
-    if ( vcat__make_group(name) || move(pid, name) )
+    /* A new group starts out with every partition. */
+    if ( vcat__make_group(name) ||
+         (!group->is.wanted &&
+          vcat__set_mask(name, vcat__best_effort(&state, partitions))) ||
+         move(pid, name) )
     {
         int error = errno;
 
@@ -309,11 +371,11 @@ int vcat_request(pid_t pid, const struct vcat_request *asked)
         return unlock(vcat__fail(EAGAIN, "%u partitions are not free",
                                  asked->partitions));
 
-    rc = unlock(enter(pid, name, asked) ?: enforce() ?: count_of(name));
+    rc = end(enter(pid, name, asked) ?: enforce() ?: count_of(name));
     while ( !rc )
     {
         usleep(POLL_US);
-        rc = begin() ?: unlock(enforce() ?: count_of(name));
+        rc = begin() ?: end(enforce() ?: count_of(name));
     }
 
     return rc;
@@ -321,7 +383,7 @@ int vcat_request(pid_t pid, const struct vcat_request *asked)
 
 int vcat_release(pid_t pid)
 {
-    return begin() ?: unlock(move(pid ?: getpid(), NULL) ?: enforce());
+    return begin() ?: end(move(pid ?: getpid(), NULL) ?: enforce());
 }
 
 int vcat_list(struct vcat_group groups[VCAT_MAX_GROUPS])
@@ -329,7 +391,7 @@ int vcat_list(struct vcat_group groups[VCAT_MAX_GROUPS])
     const struct group *group;
     int nr = 0;
 
-    if ( begin() || unlock(enforce()) )
+    if ( begin() || end(enforce()) )
         return -1;
 
     for_each_group ( group, &state )
@@ -369,7 +431,7 @@ int vcat_set_config(const struct vcat_config *config)
 
     state.config = *config;
 
-    return unlock(enforce());
+    return end(enforce());
 }
 
 int vcat_partitions(void)
@@ -379,6 +441,18 @@ int vcat_partitions(void)
 
 int vcat_resize(unsigned int wanted)
 {
+    if ( begin() )
+        return -1;
+
+    /* Tasks leave partitions before the guest does.  Growing may have to wait. */
+    if ( wanted < (unsigned int)partitions && wanted != 1 )
+    {
+        partitions = wanted;
+        return end(enforce() ?:
+                   -(vcat__ask_xen(XEN_VCAT_resize, wanted, true) < 0));
+    }
+    close(lock);
+
     return vcat__ask_xen(XEN_VCAT_resize, wanted, true) < 0
-           ? -1 : begin() ?: unlock(enforce());
+           ? -1 : begin() ?: end(enforce());
 }

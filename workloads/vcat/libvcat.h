@@ -52,7 +52,8 @@ int vcat_set_config(const struct vcat_config *config);
 /*
  * Give a process, or with 0 the caller, and its future children partitions of
  * their own.  Returns how many.  While a more critical task has them, the
- * process is stopped with SIGSTOP.
+ * process is stopped with SIGSTOP.  A call that stops one forks a detached
+ * process, which wakes it in its turn.
  */
 int vcat_request(pid_t pid, const struct vcat_request *request);
 

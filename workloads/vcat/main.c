@@ -17,7 +17,6 @@
 #define EXIT_USAGE  2
 #define EXIT_BUSY   3
 #define CANNOT_RUN  127
-#define POLL_US     20000
 
 static const char usage[] =
     "Usage: vcat run [REQUEST...] PARTITIONS COMMAND [ARGUMENT...]\n"
@@ -114,13 +113,13 @@ static struct vcat_request parse_request(int argc, char **argv, pid_t *pid)
     return request;
 }
 
-/* We stay behind to pass its partitions on, and to get it some while stopped. */
+/* We stay behind to pass its partitions on. */
 static int run(int argc, char **argv)
 {
     struct vcat_request request = parse_request(argc, argv, NULL);
     struct vcat_group groups[VCAT_MAX_GROUPS];
-    int status, flags = WUNTRACED;
-    pid_t child, changed;
+    pid_t child;
+    int status;
 
     optind += optind < argc && !strcmp(argv[optind], "--");
     if ( optind == argc )
@@ -138,17 +137,9 @@ static int run(int argc, char **argv)
         err(CANNOT_RUN, "%s", argv[optind]);
     }
 
-    do {
-        changed = waitpid(child, &status, flags);
-        if ( changed < 0 )
-            err(1, "waitpid");
-        if ( changed )
-            flags = WIFSTOPPED(status) ? WNOHANG | WCONTINUED : WUNTRACED;
-        else
-            usleep(POLL_US);
-        if ( !changed || !WIFCONTINUED(status) )
-            vcat_list(groups);
-    } while ( !changed || WIFSTOPPED(status) || WIFCONTINUED(status) );
+    if ( waitpid(child, &status, 0) < 0 )
+        err(1, "waitpid");
+    vcat_list(groups);
 
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }

@@ -18,7 +18,8 @@
 
 #include "internal.h"
 
-#define ROOT "/sys/fs/resctrl"
+#define ROOT            "/sys/fs/resctrl"
+#define LOCK_POLL_US    200
 
 static char *path_of(char *path, const char *name, const char *file)
 {
@@ -56,14 +57,15 @@ int vcat__lock(void)
     if ( access(ROOT, F_OK) )
         return vcat__fail(ENODEV, "this kernel found no CAT: give the guest "
                           "partitions before it boots, with vcat= in its "
-                          "xl.cfg");
+                          "xl.cfg, and boot it with rdt=l3cat");
     if ( access(ROOT "/info", F_OK) &&
          mount("resctrl", ROOT, "resctrl", 0, NULL) && errno != EBUSY )
         return vcat__fail(errno, "cannot mount " ROOT ": %m");
 
     fd = open(ROOT, O_DIRECTORY | O_CLOEXEC);
-    while ( fd >= 0 && flock(fd, LOCK_EX) && errno == EINTR )
-        continue;
+    /* One that slept in flock() could get the lock and a SIGSTOP together. */
+    while ( fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK )
+        usleep(LOCK_POLL_US);
 
     return fd < 0 ? vcat__fail(errno, "cannot open " ROOT ": %m") : fd;
 }

@@ -10,12 +10,38 @@
 
 #define CPUID_CACHES    4
 #define CPUID_FEATURES  7
+#define CPUID_TOPOLOGY  0xb
 #define L3_SUBLEAF      1
 
-void vcat_cpuid(const struct domain *d, uint32_t leaf, uint32_t subleaf,
+#define CACHE_TYPE      0x0000001fU
+#define CACHE_LEVEL     0x000000e0U
+#define CACHE_SHARERS   0x03ffc000U
+#define CACHE_WAYS      0xffc00000U
+
+/* Xen gives vCPU n the APIC ID 2n. */
+#define ID_BITS         7
+
+/* One socket of cores, since it has one set of masks.  pqos needs this leaf. */
+static struct cpuid_leaf topology(const struct vcpu *v, uint8_t level)
+{
+    struct cpuid_leaf res = { .c = level, .d = v->vcpu_id * 2 };
+
+    BUILD_BUG_ON(2 * XEN_VCAT_MAX_VCPUS > (1 << ID_BITS));
+
+    if ( level < 2 )
+    {
+        res.a = level ? ID_BITS : 1;
+        res.b = level ? v->domain->max_vcpus : 1;
+        res.c |= (level + 1) << 8;
+    }
+
+    return res;
+}
+
+void vcat_cpuid(const struct vcpu *v, uint32_t leaf, uint32_t subleaf,
                 struct cpuid_leaf *res)
 {
-    unsigned int width = vcat_width(d);
+    unsigned int width = vcat_width(v->domain);
 
     if ( !width )
         return;
@@ -28,8 +54,16 @@ void vcat_cpuid(const struct domain *d, uint32_t leaf, uint32_t subleaf,
 
     /* Software takes a partition's size from the cache's, over the width. */
     case CPUID_CACHES:
-        if ( (res->a & 0x1f) && MASK_EXTR(res->a, 0xe0) == 3 )
-            res->b = (res->b & 0x3fffff) | (width - 1) << 22;
+        if ( !(res->a & CACHE_TYPE) || MASK_EXTR(res->a, CACHE_LEVEL) != 3 )
+            break;
+
+        res->a = (res->a & ~CACHE_SHARERS) |
+                 MASK_INSR((1 << ID_BITS) - 1, CACHE_SHARERS);
+        res->b = (res->b & ~CACHE_WAYS) | MASK_INSR(width - 1, CACHE_WAYS);
+        break;
+
+    case CPUID_TOPOLOGY:
+        *res = topology(v, subleaf);
         break;
 
     case CPUID_FEATURES:

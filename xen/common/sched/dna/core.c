@@ -134,7 +134,12 @@ void cf_check dna_softirq(void)
         return;
 
     if ( test_and_clear_bool(core->wants_decision) )
+    {
+        s_time_t start = NOW();
+
         dna_run_decider(core);
+        core->deciding += NOW() - start;
+    }
 
     if ( ACCESS_ONCE(core->next_budget) == core->budget )
         return;
@@ -207,7 +212,7 @@ static void cf_check tick(void *data)
     core->allowed = core->budget;
     regulate(core);
 
-    core->switches = 0;
+    core->deciding = core->switches = 0;
     dna_publish(core, now);
 
     /* An idle core that owes nothing needs no tick until its next pick. */

@@ -141,7 +141,7 @@ static void decide(struct dna_cache *cache, const struct dna_policy *policy)
         spin_unlock_irq(&core->lock);
 
         busy |= !!seen[i].task;
-        *running = (struct dna_running){ };
+        *running = (struct dna_running){ .busy = seen[i].task };
         if ( !seen[i].task || !policy->needs_jobs )
             continue;
 

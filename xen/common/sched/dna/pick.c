@@ -24,9 +24,11 @@
 
 /*
  * A decision disturbs every core, and a guest can block and wake at will.  Past
- * this rate, its core's switches wait for the tick.
+ * this rate, or once deciding has taken this part of a tick, its core's switches
+ * wait for the next.
  */
 #define SWITCH_GAP_US 125U
+#define DECIDING_DIVISOR 5
 #define LEAST_SWITCHES 2U
 
 static void wake_at(struct dna_pick *pick, s_time_t when)
@@ -164,8 +166,9 @@ struct sched_unit *dna_pick_end(struct dna_pick *pick, struct sched_unit *stock,
         core->job = job;
         core->published.fresh = true;
         dna_publish(core, pick->now);
-        if ( core->switches++ < max(dna.params.tick_us / SWITCH_GAP_US,
-                                    LEAST_SWITCHES) )
+        if ( ++core->switches <= LEAST_SWITCHES ||
+             (core->switches <= dna.params.tick_us / SWITCH_GAP_US &&
+              core->deciding < MICROSECS(dna.params.tick_us) / DECIDING_DIVISOR) )
         {
             core->wants_decision = true;
             raise_softirq(DNA_SOFTIRQ);

@@ -126,6 +126,7 @@ struct dna_core {
     struct dna_snapshot published;
     bool wants_decision;
     unsigned int switches;          /* of job, in this tick */
+    s_time_t deciding;              /* spent on that, likewise */
 
     /* Misses in this tick.  A budget of zero is no limit. */
     uint32_t budget, next_budget;

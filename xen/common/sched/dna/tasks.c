@@ -303,7 +303,7 @@ int dna_release(const struct xen_dna_release *release)
             task->jobs.start = start + task->binding.offset;
             task->jobs.total = jobs_in(release, &task->binding);
             task->jobs.completed = task->missed = task->budget_until = 0;
-            task->jobs.scale = 0;
+            task->jobs.scale = task->jobs.last_scale = 0;
             task->failing = false;
         }
         spin_unlock_irq(&core->lock);

@@ -14,7 +14,7 @@
 #ifdef CONFIG_VCAT
 
 /* Amend what the domain's policy says. */
-void vcat_cpuid(const struct domain *d, uint32_t leaf, uint32_t subleaf,
+void vcat_cpuid(const struct vcpu *v, uint32_t leaf, uint32_t subleaf,
                 struct cpuid_leaf *res);
 
 /* From MSR_IA32_PSR_ASSOC to VCAT_LAST_MSR.  False if the access must fault. */
@@ -23,7 +23,7 @@ bool vcat_wrmsr(struct vcpu *v, uint32_t msr, uint64_t val);
 
 #else
 
-static inline void vcat_cpuid(const struct domain *d, uint32_t leaf,
+static inline void vcat_cpuid(const struct vcpu *v, uint32_t leaf,
                               uint32_t subleaf, struct cpuid_leaf *res) {}
 static inline bool vcat_rdmsr(const struct vcpu *v, uint32_t msr, uint64_t *val)
 {

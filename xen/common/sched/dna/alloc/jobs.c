@@ -2,7 +2,8 @@
 
 #include "jobs.h"
 
-#define LENGTH_NOISE 50
+#define LENGTH_NOISE    50
+#define AGREEMENT       (DNA_ONE / 20)
 
 uint64_t dna_jobs_released(const struct dna_jobs *jobs, int64_t now)
 {
@@ -28,16 +29,26 @@ void dna_learn_length(struct dna_jobs *jobs, const struct dna_table *table,
                       uint64_t instructions)
 {
     uint64_t low = table->shortest, high = table->longest;
-    uint64_t usual = low + (high - low) / 2;
+    uint64_t usual = dna_table_phase(table, table->ways, table->bandwidth,
+                                     high)->last;
+    uint32_t scale, last;
 
     /* A job that is not even near its table's length has probably failed. */
     if ( instructions < usual / 2 || instructions > usual * 2 || !instructions )
         return;
 
-    /* Runs differ a little, and by configuration, with no phase moving. */
-    jobs->scale = instructions < low - low / LENGTH_NOISE ||
-                  instructions > high + high / LENGTH_NOISE
-                  ? usual * DNA_ONE / instructions : 0;
+    scale = usual * DNA_ONE / instructions;
+    last = jobs->last_scale ?: scale;
+    jobs->last_scale = scale;
+
+    /*
+     * Runs differ a little, and by configuration, with no phase moving.  And
+     * where jobs differ from each other, one says nothing about the next.
+     */
+    jobs->scale = (instructions < low - low / LENGTH_NOISE ||
+                   instructions > high + high / LENGTH_NOISE) &&
+                  scale < last + AGREEMENT && last < scale + AGREEMENT
+                  ? scale : 0;
 }
 
 int64_t dna_virtual_deadline(int64_t deadline, struct dna_waiting *waiting,

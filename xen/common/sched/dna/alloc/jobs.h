@@ -16,8 +16,9 @@ struct dna_jobs {
     int64_t deadline;           /* after the release; at most the period */
     uint64_t total;             /* to be released in all */
     uint64_t completed;         /* which is also the number of the head job */
-    /* The table's length over the last job's, in DNA_ONEs.  Zero if alike. */
+    /* The table's length over the jobs', in DNA_ONEs.  Zero if not known. */
     uint32_t scale;
+    uint32_t last_scale;        /* of the last job alone; zero at first */
 };
 
 /* A whole, for a scale, a demand or a utilisation. */

@@ -95,7 +95,8 @@ const char *dna_decide(const struct dna_policy *policy, struct dna_state *state,
         bandwidth += shares[i].bandwidth;
         if ( (shares[i].ways < limits.min_ways ||
               shares[i].bandwidth < limits.min_bandwidth) && chosen &&
-             (shares[i].ways || shares[i].bandwidth || state->cores[i].job) )
+             (shares[i].ways || shares[i].bandwidth || state->cores[i].job ||
+              state->cores[i].busy) )
             why = "a core less than the minimums";
     }
     if ( ways > limits.ways || bandwidth > limits.bandwidth )

@@ -26,6 +26,7 @@ struct dna_running {
     int64_t slack;              /* ns to its deadline: virtual if needs_slack */
     uint32_t demand;            /* of its whole core: see dna_demand() */
     bool fresh;                 /* it was not running at the last decision */
+    bool busy;                  /* set even for a policy that needs no jobs */
 };
 
 /*
@@ -64,7 +65,7 @@ struct dna_policy {
     const char *name;
     const struct dna_param *params;     /* optional */
     bool needs_tables;          /* every task must have one */
-    bool needs_jobs;            /* decide() reads cores[].job */
+    bool needs_jobs;            /* decide() reads cores[].job: needs tables too */
     bool needs_slack;           /* and virtual deadlines */
     bool needs_demand;          /* and cores[].demand */
     bool scales;                /* its jobs' positions are dna_scaled() */

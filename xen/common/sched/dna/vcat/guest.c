@@ -9,7 +9,11 @@
 
 #include "private.h"
 
-#define BUSY_WAIT MICROSECS(100)
+#define BUSY_WAIT   MICROSECS(100)
+#define RESIZE_GAP  MILLISECS(1)
+
+/* However many guests there are, their flushes take a tenth of the time. */
+#define REST_AFTER_FLUSH 9
 
 unsigned int vcat_width(const struct domain *d)
 {
@@ -77,22 +81,52 @@ bool vcat_set_mask(struct domain *d, uint32_t class, uint64_t mask)
     return true;
 }
 
-static int spend_flush(struct vcat_domain *vd, struct xen_vcat_op *op)
+static int not_before(s_time_t when, struct xen_vcat_op *op)
 {
     s_time_t now = NOW();
 
+    if ( now >= when )
+        return 0;
+
+    op->wait = when - now;
+
+    return -EAGAIN;
+}
+
+static int may_flush(const struct vcat_domain *vd, struct xen_vcat_op *op)
+{
     if ( !vd->flush_gap )
         return -EPERM;
-    if ( vd->flushed && now < vd->flushed + vd->flush_gap )
-    {
-        op->wait = vd->flushed + vd->flush_gap - now;
-        return -EAGAIN;
-    }
 
-    vd->flushed = now;
+    return not_before(max(vd->flushed ? vd->flushed + vd->flush_gap : 0,
+                          vcat.next_flush), op);
+}
+
+static void count_flush(struct vcat_domain *vd, s_time_t start)
+{
+    vd->flushed = NOW();
     vd->flushes++;
+    vcat.next_flush = vd->flushed + REST_AFTER_FLUSH * (vd->flushed - start);
+}
+
+static int flush(struct vcat_domain *vd, struct xen_vcat_op *op)
+{
+    s_time_t start = NOW();
+    int rc = may_flush(vd, op);
+
+    if ( rc )
+        return rc;
+
+    arch_dna_flush_caches();
+    count_flush(vd, start);
 
     return 0;
+}
+
+static bool may_have(const struct vcat_domain *vd, unsigned int partitions)
+{
+    return partitions <= vd->most &&
+           (!partitions || partitions >= XEN_VCAT_LEAST);
 }
 
 static int resize(struct vcat_domain *vd, struct xen_vcat_op *op)
@@ -101,23 +135,32 @@ static int resize(struct vcat_domain *vd, struct xen_vcat_op *op)
     unsigned int held = op->partitions;
     int rc;
 
-    if ( held > vd->most || (held && held < XEN_VCAT_LEAST) )
+    if ( !may_have(vd, held) )
         return -EINVAL;
+
+    vd->resized = NOW();
     if ( !vcat_place(plan, vd->slot, vd->map.mode, held,
                      vd->pinned ? vd->map.first : XEN_VCAT_ANY_WAY,
-                     vcat_reach(plan)) )
+                     vcat_reach(plan), vd->map.granted) )
         return -ENOSPC;
 
-    rc = vcat_needs_flush(plan) ? spend_flush(vd, op) : 0;
-    if ( !rc )
-        vcat_commit(plan);
+    rc = vcat_needs_flush(plan) ? may_flush(vd, op) : 0;
+    if ( !rc && vcat_commit(plan) )
+        count_flush(vd, vd->resized);
 
     return rc;
 }
 
 static int change(struct vcat_domain *vd, struct xen_vcat_op *op)
 {
-    int rc;
+    bool resizing = op->op == XEN_VCAT_resize;
+    /* A guest that asks without end must not keep others from the lock. */
+    int rc = !resizing ? may_flush(vd, op)
+             : !may_have(vd, op->partitions) ? -EINVAL
+             : not_before(vd->resized + RESIZE_GAP, op);
+
+    if ( rc )
+        return rc;
 
     /* Waiting for the operator would hold up whatever else needs this CPU. */
     if ( !spin_trylock(&dna.lock) )
@@ -126,13 +169,7 @@ static int change(struct vcat_domain *vd, struct xen_vcat_op *op)
         return -EAGAIN;
     }
 
-    if ( !vd->width )
-        rc = -ENODEV;
-    else if ( op->op == XEN_VCAT_resize )
-        rc = resize(vd, op);
-    else if ( !(rc = spend_flush(vd, op)) )
-        arch_dna_flush_caches();
-
+    rc = !vd->width ? -ENODEV : resizing ? resize(vd, op) : flush(vd, op);
     spin_unlock(&dna.lock);
 
     return rc;

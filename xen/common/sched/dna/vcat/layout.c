@@ -38,11 +38,12 @@ static void move(struct vcat_map *map, unsigned int mode, unsigned int first,
 
 /*
  * Give a domain @held ways below @limit: from @first, or else where it is, or
- * else where that takes fewest free ways.  Domains overlap only if both are
- * shared, or both oversubscribed.
+ * else where that takes fewest free ways.  Domains overlap only in
+ * @may_overlap, and if both are shared or both oversubscribed.
  */
 bool vcat_place(struct vcat_plan *plan, unsigned int slot, unsigned int mode,
-                unsigned int held, unsigned int first, unsigned int limit)
+                unsigned int held, unsigned int first, unsigned int limit,
+                uint32_t may_overlap)
 {
     struct vcat_map *own = &plan->maps[slot];
     const struct vcat_map *map;
@@ -58,6 +59,7 @@ bool vcat_place(struct vcat_plan *plan, unsigned int slot, unsigned int mode,
         if ( map->mode != mode || mode == XEN_VCAT_exclusive )
             barred |= vcat_mask(map);
     }
+    barred |= used & ~may_overlap;
 
     for ( at = 0; at + held <= limit; at++ )
     {
@@ -96,6 +98,7 @@ void vcat_squeeze(struct vcat_plan *plan)
         move(map, map->mode, hweight32(used & dna_mask(0, map->first)),
              map->held);
         map->reach = map->held ? map->first + map->held : 0;
+        map->granted = vcat_mask(map);
     }
 }
 

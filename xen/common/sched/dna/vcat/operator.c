@@ -142,6 +142,7 @@ static void apply(struct vcat_domain *vd, const struct xen_vcat_settings *s,
     vd->pinned = s->first != XEN_VCAT_ANY_WAY;
     vd->flush_gap = s->flush_gap;
     vcat.nr_classes = classes_needed(vd->domain, width);
+    vcat_forget_masks(before);
     vcat_changed(vd);
     spin_unlock(&vcat.lock);
 
@@ -179,7 +180,7 @@ static int set(struct domain *d, const struct xen_vcat_settings *s)
     if ( rc )
         return rc;
 
-    if ( !vcat_place(plan, slot, s->mode, s->partitions, s->first, limit) )
+    if ( !vcat_place(plan, slot, s->mode, s->partitions, s->first, limit, ~0U) )
         return dna_refuse(-ENOSPC, "there is no room for %u partitions side by "
                           "side %s the lowest %u ways: see vcat-list, and try "
                           "vcat-defrag", s->partitions,
@@ -187,6 +188,7 @@ static int set(struct domain *d, const struct xen_vcat_settings *s)
                           limit);
     plan->maps[slot].reach = s->partitions
                              ? plan->maps[slot].first + s->partitions : 0;
+    plan->maps[slot].granted = vcat_mask(&plan->maps[slot]);
 
     rc = ensure_domain(d) ?: make_room(plan);
     if ( rc )
@@ -293,8 +295,11 @@ void vcat_domain_kill(struct domain *d)
         apply(vd, &none, vd->slot, 0);
         vcat.domains[vd->slot] = NULL;
 
-        /* Planning takes too long for here, and waits for a command. */
-        if ( !dna.policy || !dna.policy->plan )
+        /*
+         * A policy gets the ways at the operator's next command.  Otherwise a
+         * guest could have them taken back, and so flushed, by rebooting.
+         */
+        if ( !dna.policy || !dna.policy->decide )
             dna_set_first_way(vcat_ways());
     }
 

@@ -20,6 +20,7 @@ struct vcat_map {
     unsigned int first, held;
     /* The end of the ways kept from DNA for it: it may want them back. */
     unsigned int reach;
+    uint32_t granted;               /* where the operator last put it */
     uint32_t stale;                 /* ways it has lost, and may still hit in */
 };
 
@@ -36,7 +37,7 @@ struct vcat_domain {
     unsigned int width, most, criticality;
     bool preempt;
     bool pinned;                    /* the operator chose map.first */
-    s_time_t flush_gap, flushed;
+    s_time_t flush_gap, flushed, resized;
     struct vcat_map map;
 
     uint32_t masks[XEN_VCAT_CLASSES];
@@ -55,6 +56,7 @@ struct vcat {
     spinlock_t lock;
     struct vcat_domain *domains[XEN_VCAT_MAX_DOMAINS];
     unsigned int nr_classes;
+    s_time_t next_flush;            /* that any guest may cause */
     uint32_t stale;                 /* DNA's */
 };
 
@@ -68,7 +70,8 @@ static inline uint32_t vcat_mask(const struct vcat_map *map)
 /* layout.c.  All need dna.lock, which also guards the one plan. */
 struct vcat_plan *vcat_begin(void);
 bool vcat_place(struct vcat_plan *plan, unsigned int slot, unsigned int mode,
-                unsigned int held, unsigned int first, unsigned int limit);
+                unsigned int held, unsigned int first, unsigned int limit,
+                uint32_t may_overlap);
 void vcat_squeeze(struct vcat_plan *plan);
 unsigned int vcat_reach(const struct vcat_plan *plan);
 bool vcat_needs_flush(const struct vcat_plan *plan);
@@ -76,10 +79,13 @@ bool vcat_needs_flush(const struct vcat_plan *plan);
 /* Returns whether it flushed. */
 bool vcat_commit(const struct vcat_plan *plan);
 
-/* run.c.  Both need vcat.lock. */
+/* run.c.  All need vcat.lock. */
 
 /* Have its running vCPUs, and all that wait, look at their ways again. */
 void vcat_changed(const struct vcat_domain *vd);
 void vcat_forget(const struct vcat_domain *vd);
+
+/* Assume nothing of the masks in any but the @known classes at the top. */
+void vcat_forget_masks(unsigned int known);
 
 #endif /* __VCAT_PRIVATE_H__ */

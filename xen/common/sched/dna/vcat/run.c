@@ -228,6 +228,15 @@ void vcat_forget(const struct vcat_domain *vd)
     wake_waiters();
 }
 
+void vcat_forget_masks(unsigned int known)
+{
+    unsigned int cache;
+
+    while ( known++ < vcat.nr_classes )
+        for ( cache = 0; cache < DNA_MAX_CACHES; cache++ )
+            dna_masks[cache][dna_nr_classes() - known] = 0;
+}
+
 /* A socket that was offline or asleep has missed changes, or lost its masks. */
 static int cf_check cpu_callback(struct notifier_block *nfb,
                                  unsigned long action, void *hcpu)
