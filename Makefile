@@ -18,7 +18,7 @@ files = $(shell find $(1) -type f -not -name '*.pyc')
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 .PHONY: help demo test check lint soak fuzz test-without bench validate build release debug without \
-	python shell tables patches clean FORCE
+	without-vcat python shell tables patches clean FORCE
 
 help:
 	@echo 'make demo      profile a program and compare the policies on the emulator (out/demo/)'
@@ -51,7 +51,7 @@ soak: debug
 fuzz: python
 	ROUNDS=$(or $(ROUNDS),1000000) $(BIN)/pytest -qs tests/unit/test_fuzz.py
 
-test-without: debug without
+test-without: debug without without-vcat
 	$(BIN)/pytest -q tests/system/test_without.py
 
 lint: python

@@ -15,7 +15,7 @@ TOOLS_FILES := $(call files,tools docs/man xen/include/public xen/patches)
 QEMU_FILES := $(call files,emulator/qemu emulator/patches)
 
 build: release debug
-release debug without: %: python $(STAMP)/qemu $(STAMP)/xen-% $(STAMP)/images
+release debug without without-vcat: %: python $(STAMP)/qemu $(STAMP)/xen-% $(STAMP)/images
 python: $(STAMP)/python
 
 $(STAMP)/check-packages: mk/build.mk
@@ -75,7 +75,7 @@ $(STAMP)/qemu: $(STAMP)/qemu-source $(QEMU_FILES) | $(STAMP)/venv
 		mk/build-qemu.sh $(BUILD)/qemu $(BUILD)/qemu-obj $(BIN)/python $(JOBS)
 	$(done)
 
-$(STAMP)/xen-debug $(STAMP)/xen-release $(STAMP)/xen-without: $(STAMP)/xen-%: \
+$(addprefix $(STAMP)/xen-,debug release without without-vcat): $(STAMP)/xen-%: \
 		$(STAMP)/xen-source $(XEN_FILES) mk/xen.config mk/xen-%.config | $(STAMP)/xen-tree
 	$(call step,xen-$*,'Building the $* hypervisor') env MAKEFLAGS= \
 		mk/build-xen.sh $(BUILD)/xen $(BUILD)/xen-$* $* $(JOBS)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Xen with DNA configured out. `make test-without` builds it."""
+"""Xen with DNA or vCAT configured out. `make test-without` builds both."""
 
 import pytest
 
@@ -22,3 +22,21 @@ def test_rtds_runs_a_guest_and_xl_says_why_there_is_no_dna(build):
             xen.run("sleep", 1)
             assert {"-b-", "r--"} & set(xen.do("vcpu-list g").split())
             assert "built without CONFIG_SCHED_DNA" in xen.refused("dna-bind -p 1s -c 1 g 0")
+
+
+def test_dna_runs_and_xl_says_why_there_is_no_vcat(build):
+    without = Build(build.root, "without-vcat")
+    if not without.xen.exists():
+        pytest.skip("run make test-without")
+    assert b"vCAT: " in build.xen.read_bytes()
+    assert b"vCAT: " not in without.xen.read_bytes()
+
+    with Machine(without, Hardware(2, 1024)) as machine:
+        xen = Rig(machine)
+        xen.create_pool(1)
+        with xen.small_guest("g"):
+            assert "built without CONFIG_VCAT" in xen.refused("vcat-set g 4")
+            xen.do("dna-bind -P read-1024-1 -p 1s -c 1 g 0")
+            xen.do("dna-policy static 1=4,1")
+            xen.release()
+            assert xen.query("stats")["throttles"] > 0

@@ -9,6 +9,7 @@ from dna_allocator import native
 from dna_allocator.native import Job, Limits
 from dna_allocator.simulate import Periodic, simulate
 from dna_common.errors import DnaError
+from dna_phasegen import write_table
 from helpers import SHIPPED, dna, dna_refuses, load, make_table, rows_of
 
 MS = 10**6
@@ -135,8 +136,10 @@ def test_every_policy_runs_a_task_set_legally_and_has_sound_parameters(policy):
     assert (jobs["finish_ns"] > jobs["release_ns"]).all()
 
 
-def test_parameters_reach_the_policy_from_dna_allocate_and_are_checked():
-    cores = [f"{SHIPPED}/{name}.dna@30000000" for name in ("sort", "controller", "sort", "sort")]
+def test_parameters_reach_the_policy_from_dna_allocate_and_are_checked(tmp_path):
+    write_table(make_table(lambda w, b: [(1e9, 1e9 if w >= 9 else 1e8)]), tmp_path / "cliff.dna")
+    write_table(make_table(lambda w, b: [(1e9, 1e8 + 1e6 * w)]), tmp_path / "slope.dna")
+    cores = [f"{tmp_path}/{name}.dna@0" for name in ("slope", "cliff")]
     command = ("allocate", "--json", "--policy", "ucp", *cores)
     assert dna(*command) != dna(*command, "--set", "lookahead=1")
     assert "It has lookahead (1 to 32)" in dna_refuses(*command, "--set", "lookahead=0")
