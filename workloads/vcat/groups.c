@@ -282,9 +282,9 @@ static int enter(pid_t pid, const char *name, const struct vcat_request *asked)
     struct group *group = named(name);
 
     if ( state.config.reserve + least > (unsigned int)partitions )
-        return vcat__fail(ENOSPC, "the guest has %d partitions, of which %u are "
-                          "for best-effort tasks: %u do not fit", partitions,
-                          state.config.reserve, least);
+        return vcat__fail(ENOSPC, "the guest has %d partitions, of which %u "
+                          "are for best-effort tasks: %u do not fit",
+                          partitions, state.config.reserve, least);
 
     if ( !group )
         for ( group = state.groups; group->is.wanted; )
@@ -339,7 +339,9 @@ static bool is_free(const char *name, const struct vcat_request *asked)
             group < trial.groups + VCAT_MAX_GROUPS - 1 )
         group++;
     *group = (struct group){
-        .is = { "", asked->partitions, asked->criticality, asked->fewer, 0, 0, 0 },
+        .is.wanted = asked->partitions,
+        .is.criticality = asked->criticality,
+        .is.fewer = asked->fewer,
         .ticket = own ? own->ticket : trial.tickets + 1,
     };
     vcat__share_out(&trial, partitions, NULL);
@@ -444,7 +446,7 @@ int vcat_resize(unsigned int wanted)
     if ( begin() )
         return -1;
 
-    /* Tasks leave partitions before the guest does.  Growing may have to wait. */
+    /* Tasks leave partitions before the guest does.  Growing may wait. */
     if ( wanted < (unsigned int)partitions && wanted != 1 )
     {
         partitions = wanted;

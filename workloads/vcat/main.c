@@ -93,8 +93,8 @@ static struct vcat_request parse_request(int argc, char **argv, pid_t *pid)
     struct vcat_request request = { };
     int opt;
 
-    while ( (opt = getopt_long(argc, argv, pid ? "c:fng:p:" : "+c:fng:", options,
-                               NULL)) != -1 )
+    while ( (opt = getopt_long(argc, argv, pid ? "c:fng:p:" : "+c:fng:",
+                               options, NULL)) != -1 )
         if ( opt == 'c' )
             request.criticality = number("the criticality", optarg);
         else if ( opt == 'f' )

@@ -103,7 +103,7 @@ void vcat__remove_group(const char *name)
     rmdir(path_of(path, name, ""));
 }
 
-/* The same mask in every cache.  Writing interrupts CPUs, so only if need be. */
+/* One mask in every cache.  Writing interrupts CPUs, so only if need be. */
 int vcat__set_mask(const char *name, uint32_t mask)
 {
     FILE *file = open_in(name, "schemata");
@@ -119,7 +119,8 @@ int vcat__set_mask(const char *name, uint32_t mask)
     if ( !at )
         return vcat__fail(ENODEV, "group %s has no L3 mask", name ?: "/");
 
-    for ( at += 3; sscanf(at, "%u=%x%n", &id, &old, &used) == 2; at += used + 1 )
+    for ( at += 3; sscanf(at, "%u=%x%n", &id, &old, &used) == 2;
+          at += used + 1 )
     {
         snprintf(strchr(text, 0), sizeof(text) - strlen(text), "%u=%x;", id,
                  mask);

@@ -24,8 +24,8 @@
 
 /*
  * A decision disturbs every core, and a guest can block and wake at will.  Past
- * this rate, or once deciding has taken this part of a tick, its core's switches
- * wait for the next.
+ * this rate, or once deciding has taken this part of a tick, its core's
+ * switches wait for the next.
  */
 #define SWITCH_GAP_US 125U
 #define DECIDING_DIVISOR 5
@@ -168,7 +168,8 @@ struct sched_unit *dna_pick_end(struct dna_pick *pick, struct sched_unit *stock,
         dna_publish(core, pick->now);
         if ( ++core->switches <= LEAST_SWITCHES ||
              (core->switches <= dna.params.tick_us / SWITCH_GAP_US &&
-              core->deciding < MICROSECS(dna.params.tick_us) / DECIDING_DIVISOR) )
+              core->deciding * DECIDING_DIVISOR <
+              MICROSECS(dna.params.tick_us)) )
         {
             core->wants_decision = true;
             raise_softirq(DNA_SOFTIRQ);

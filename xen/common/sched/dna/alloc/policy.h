@@ -65,7 +65,7 @@ struct dna_policy {
     const char *name;
     const struct dna_param *params;     /* optional */
     bool needs_tables;          /* every task must have one */
-    bool needs_jobs;            /* decide() reads cores[].job: needs tables too */
+    bool needs_jobs;            /* decide() reads cores[].job; needs tables */
     bool needs_slack;           /* and virtual deadlines */
     bool needs_demand;          /* and cores[].demand */
     bool scales;                /* its jobs' positions are dna_scaled() */
