@@ -28,6 +28,7 @@ help:
 	@echo 'make fuzz      a million tables under the sanitizers'
 	@echo 'make bench     the performance figures in the docs'
 	@echo 'make validate  compare the simulator with the emulator (out/validation/)'
+	@echo 'make python    the dna command alone, with the allocator compiled again'
 	@echo 'make build     the emulator, both hypervisors, the tools and the images'
 	@echo 'make deb       the hypervisor and tools as a Debian package (out/)'
 	@echo 'make test-deb  install that on a Debian disk, boot it on the emulator and purge it'

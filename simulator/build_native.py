@@ -34,7 +34,7 @@ struct dna_state {
     struct dna_limits limits;
     unsigned int nr_cores;
     struct dna_running cores[...];
-    struct dna_share fixed[...];
+    struct dna_share fixed[...], refused[...];
     struct dna_trace *trace;
     int64_t now;
     ...;

@@ -15,8 +15,8 @@ MOST_CUTS = 10**6
 def align(table: Table, every_ms: float) -> Table:
     """The cuts are `every_ms` apart in a run with everything. Each configuration keeps its time."""
     full = Curve.of_phases(table.cells[table.grid].phases)
-    if not full.ns[-1] / 1e6 / MOST_CUTS <= every_ms < np.inf:
-        raise DnaError(f"cuts {every_ms:g} ms apart do not give 1 to {MOST_CUTS:,} stretches")
+    if not (least_ms := full.ns[-1] / 1e6 / MOST_CUTS) <= every_ms < np.inf:
+        raise DnaError(f"cuts must be at least {least_ms:.2g} ms apart here, not {every_ms:g}")
     cuts = np.rint(np.interp(np.arange(0, full.ns[-1], every_ms * 1e6), full.ns, full.done))
 
     cells = {}

@@ -46,7 +46,8 @@ def examine_host(host: Host, test: Callable[[], list[Finding]]) -> Iterator[Find
 def examine(target: str | None) -> Iterator[Finding]:
     """Of emulator[:MODEL] or ssh://HOST, or with None of this machine."""
     if target and is_emulator(target):
-        with Machine(find_build(), hardware_of(target, 1)) as machine:
+        hardware = hardware_of(target, 1)  # Before a build, which takes minutes.
+        with Machine(find_build(), hardware) as machine:
             yield from examine_host(machine, lambda: selftest.self_test(Xen(machine)))
         return
 

@@ -17,7 +17,8 @@ from dna_phasegen.table import Table, read_table, to_bytes
 _NUMBER = r"\d{1,20}(?:\.\d*)?(?:[eE]\+?\d{1,2})?"
 LEGEND = (
     "Rates are millions of instructions a second: at the minimums, with this share, and with\n"
-    "the whole machine. Left is the time to the job's end with this share."
+    "the whole machine. Left is the time to the job's end with this share. A core with no ways\n"
+    "runs its background work in the top two."
 )
 
 
@@ -124,13 +125,11 @@ def _remarks(allocation: Allocation) -> list[str]:
         limits.ways - others * limits.min_ways,
         limits.bandwidth - others * limits.min_bandwidth,
     )
+    rescues = ", so it is not rescued" * (allocation.policy == "dadna")
     lost = [number for number, job in busy if job.time_left(*most) > job.slack_ns]
     return [
         *(f"  core {n} has no slack given, so it is never short of time" for n in unset),
-        *(
-            f"  core {n} misses its deadline with all it could get, so it is not rescued"
-            for n in lost
-        ),
+        *(f"  core {n} misses its deadline with all it could get{rescues}" for n in lost),
     ]
 
 

@@ -76,7 +76,7 @@ def run(
 def check(experiment: Path) -> None:
     """Say whether each task set is schedulable under each policy, without running it on Xen.
 
-    The exit status is 0 only if all of them are.
+    The exit status is 0 if all of them are, 3 if not, and 1 for a mistake in the file.
     """
     from dna_scripts import check as analysis
     from dna_scripts.experiment import read_experiment
@@ -88,6 +88,7 @@ def check(experiment: Path) -> None:
     for name, table in tables.items():
         if all(cell.worst_ns == cell.mean_ns for cell in table.cells.values()):
             say(f"warning: table {name} has one run's times and no worst: profile it with --runs")
+    plan.taskset(plan.utilizations[0], 0)  # Mistakes in written tasks come before any output.
     click.echo(f"{'utilization':12}{'taskset':8}{'policy':8}{'verdict':15}reason")
     for utilization, number in itertools.product(plan.utilizations, range(asked.tasksets)):
         tasks = plan.taskset(utilization, number)
@@ -97,7 +98,7 @@ def check(experiment: Path) -> None:
             answers.add(answer)
     click.echo(f"\n{analysis.ASSUMPTIONS}")
     if answers != {analysis.YES}:
-        raise click.exceptions.Exit(1)
+        raise click.exceptions.Exit(3)
 
 
 @click.command("report")

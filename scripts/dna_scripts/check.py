@@ -19,10 +19,11 @@ from dna_scripts.tasksets import Task
 YES, NO, UNKNOWN = "schedulable", "unschedulable", "unknown"
 MOST_S, MOST_JOBS, TRIAL_S = 600, 10**6, 20
 ASSUMPTIONS = """\
-This assumes that no job is slower than the worst run in its table, that Xen and the guest take
-no time, that no job blocks, and that a preempted job loses nothing from the cache. Dynamic
-policies are simulated with every job at that worst, though a faster run can change later
-decisions and so slow another task. A verdict is only as good as these assumptions."""
+Tasks without stop_s are taken to run for ever, whatever duration_s is. This assumes that no job
+is slower than the worst run in its table, that Xen and the guest take no time, that no job
+blocks, and that a preempted job loses nothing from the cache. Dynamic policies are simulated
+with every job at that worst, though a faster run can change later decisions and so slow another
+task. A verdict is only as good as these assumptions."""
 
 
 class Verdict(NamedTuple):
@@ -82,17 +83,20 @@ def _by_hyperperiod(plan: Plan, tasks: Sequence[Task], policy: str) -> Verdict:
     needed_us = settled_us + hyperperiod_us * (4 if settled_us else 2)
     reach_s = min(MOST_S, MOST_JOBS / sum(1e6 / task.period_us for task in tasks))
     in_reach = needed_us <= int(reach_s * 1e6)
-    seconds = needed_us / 1e6 if in_reach else min(reach_s, TRIAL_S)
+    seconds = needed_us / 1e6 if in_reach else min(reach_s, settled_us / 1e6 + TRIAL_S)
 
     jobs = _at_worst(plan, tasks, policy, seconds)
-    missed = jobs["deadline_ns"][jobs["finish_ns"] > jobs["deadline_ns"]]
-    if len(missed := missed[missed <= 1000 * (needed_us - hyperperiod_us)]):
-        return Verdict(NO, f"a job misses its deadline at {missed.min() / 1e9:.3f} s")
+    due, until_ns = jobs["deadline_ns"], 1000 * (needed_us - hyperperiod_us)
+    if len(missed := np.flatnonzero((jobs["finish_ns"] > due) & (due <= until_ns))):
+        first = missed[due[missed].argmin()]
+        which = f"task {jobs['task'][first]} on core {jobs['core'][first]}"
+        return Verdict(NO, f"a job of {which} misses its deadline at {due[first] / 1e9:.3f} s")
     compared = 1000 * (settled_us + hyperperiod_us), 1000 * hyperperiod_us
     if in_reach and settled_us and _falls_behind(jobs, *compared):
         return Verdict(UNKNOWN, "no miss yet, but responses grow from one hyperperiod to the next")
     if in_reach:
-        return Verdict(YES, f"no miss in the hyperperiod of {hyperperiod_us / 1e6:g} s")
+        after = f", or up to the last change at {settled_us / 1e6:g} s" * bool(settled_us)
+        return Verdict(YES, f"no miss in the hyperperiod of {hyperperiod_us / 1e6:g} s{after}")
     return Verdict(UNKNOWN, f"the hyperperiod is out of reach; no miss in {seconds:.3g} s")
 
 

@@ -66,6 +66,10 @@ def _explain(problem: Any) -> str:
     place = problem["loc"]
     in_task = place[0] == "tasks" and len(place) > 2
     key, prefix = (place[2], f"task {place[1]}: ") if in_task else (place[0], "")
+    if place[0] == "parameters" and len(place) > 1:
+        key = ".".join(place)
+        if problem["type"] == "dict_type":
+            return f"{key} must be under [parameters.POLICY]"
     if problem["type"] == "extra_forbidden":
         if in_task and key in Experiment.model_fields:
             return f"{key} must come before the first [[tasks]]"
@@ -92,12 +96,15 @@ def _check_task(task: GivenTask, experiment: Experiment) -> str | None:
 
 def _check(experiment: Experiment) -> str | None:
     known = ["none", *native.policies()]
+    if "static" in experiment.policies:
+        return "policy static is for xl alone: use even or vc2m"
     if unknown := [policy for policy in experiment.policies if policy not in known]:
         hint = suggestion(unknown[0], known)
         return f"there is no policy {unknown[0]!r}{hint}: use {', '.join(known)}"
     for policy, settings in experiment.parameters.items():
         if policy not in experiment.policies:
-            return f"[parameters.{policy}] is for a policy that is not among the policies"
+            hint = suggestion(policy, experiment.policies)
+            return f"[parameters.{policy}] is for a policy that is not among the policies{hint}"
         try:
             native.check_parameters(policy, settings)
         except DnaError as error:

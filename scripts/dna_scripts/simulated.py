@@ -89,7 +89,10 @@ def run_one(
 ) -> Outcome:
     periodic = periodic_tasks(plan, tasks, run)
     cores, settings = plan.experiment.cores, plan.experiment.parameters.get(run.policy)
-    jobs, decisions = simulate(run.policy, plan.limits, cores, periodic, logged_ns, settings)
+    try:
+        jobs, decisions = simulate(run.policy, plan.limits, cores, periodic, logged_ns, settings)
+    except DnaError as error:
+        raise DnaError(f"task set {run.taskset} at {run.utilization:g}: {error}") from error
     return Outcome(list(tasks), jobs, decisions if logged_ns else {})
 
 

@@ -164,7 +164,9 @@ def import_(
 def align(table: Path, every: float, output: Path) -> None:
     """Give all configurations the same phase boundaries, so that DNA has less to do."""
     _spare(output, table)
-    _write(dna_phasegen.align(dna_phasegen.read_table(table), every), None, output)
+    given = dna_phasegen.read_table(table)
+    _write(dna_phasegen.align(given, every), None, output)
+    say(f"{table} has {given.phase_count}")
 
 
 @click.command()

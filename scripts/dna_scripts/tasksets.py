@@ -47,7 +47,8 @@ def _checked(task: Task, number: int) -> Task:
             "outside 100 us to 10^6 s"
         )
     if task.deadline_us > task.period_us:
-        raise DnaError(f"task {number}: the deadline is after the period of {task.period_us} us")
+        period_ms = task.period_us / 1e3
+        raise DnaError(f"task {number}: the deadline is after the period of {period_ms:g} ms")
     return task
 
 

@@ -166,9 +166,15 @@ def set_parameters(policy: str, settings: Settings | None, state: Any) -> None:
     lib.dna_set_params(find_policy(policy), text.encode(), state)
 
 
-def refuse_if_illegal(policy: str, why: Any) -> None:
+def refuse_if_illegal(policy: str, why: Any, state: Any) -> None:
     if why:
-        raise DnaError(f"policy {policy} gave {ffi.string(why).decode()}")
+        shares, limits = state.refused[0 : state.nr_cores], state.limits
+        raise DnaError(
+            f"at {state.now / 1e9:g} s, policy {policy} gave {ffi.string(why).decode()}: "
+            f"{[share.ways for share in shares]} of {limits.ways} ways and "
+            f"{[share.bandwidth for share in shares]} of {limits.bandwidth} bandwidth partitions, "
+            f"where a busy core needs {limits.min_ways} and {limits.min_bandwidth}"
+        )
 
 
 def is_planned(policy: str) -> bool:
@@ -222,7 +228,7 @@ def decide(
         lib.dna_plan(chosen, state, loads, len(loads), ffi.new("struct dna_plan_space *"))
 
     shares = ffi.new("struct dna_share[]", len(jobs))
-    refuse_if_illegal(policy, lib.dna_decide(chosen, state, shares))
+    refuse_if_illegal(policy, lib.dna_decide(chosen, state, shares), state)
     return Decision(
         [Share(share.ways, share.bandwidth) for share in shares],
         [Grant(grant.core, grant.way, grant.urgent) for grant in trace.grants[0 : trace.nr]],

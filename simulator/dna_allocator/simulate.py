@@ -96,7 +96,7 @@ def simulate(
     lib.sim_start(sim, ffi.new("struct dna_plan_space *"))
     while lib.sim_run(sim, STEPS_A_CALL):
         pass
-    native.refuse_if_illegal(policy, sim.illegal)
+    native.refuse_if_illegal(policy, sim.illegal, sim.state)
 
     number = np.concatenate([np.arange(count) for count in counts])
     core, offset, period, deadline = np.repeat([task[1:5] for task in tasks], counts, axis=0).T

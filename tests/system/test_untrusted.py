@@ -56,12 +56,17 @@ def test_blocking_and_waking_without_end_cannot_flood_the_decider(xen):
     assert victim["status"] == 0
 
 
-def test_nor_can_it_hold_up_a_neighbour_with_a_costly_policy(xen):
+def test_nor_can_it_keep_a_costly_decider_busy(xen):
     xen.do("dna-policy pace")
-    _, beside_one_that_computes = run(xen, "read-16-100000 -p 10s -t slope")
-    _, victim = run(xen, "flap-1000 -p 10s -t slope")
+    for core in (3, 4):
+        xen.bind(core, core, "long", options="-t slope")
+    _, undisturbed = run(xen, "read-16-15000 -p 10s -t slope")
+    (job,), victim = run(xen, "flap-1000 -p 10s -t slope")
+    assert victim["execution_ns"] < 1.4 * undisturbed["execution_ns"]
     stats = xen.query("stats")
-    assert victim["execution_ns"] < 1.15 * beside_one_that_computes["execution_ns"], stats
+    assert stats["cost_mean_ns"] > 40_000, "eight decisions must take well over a fifth of a tick"
+    deciding_ns = stats["decisions"] * stats["cost_mean_ns"]
+    assert deciding_ns < 0.38 * (job["finish_ns"] - job["start_ns"]), stats
 
 
 def test_misses_that_xen_makes_for_a_guest_can_be_charged_to_it(xen):

@@ -183,6 +183,24 @@ static void move_on(struct dna_state *state, struct dna_cursor *cursors,
     }
 }
 
+static void give_up(const struct dna_policy *policy,
+                    const struct dna_state *state)
+{
+    const struct dna_limits *limits = &state->limits;
+    unsigned int i;
+
+    fprintf(stderr, "%s made an illegal decision. Of %u x %u, at least %u x %u:",
+            policy->name, limits->ways, limits->bandwidth, limits->min_ways,
+            limits->min_bandwidth);
+    for ( i = 0; i < state->nr_cores; i++ )
+        fprintf(stderr, " %ux%u", state->refused[i].ways,
+                state->refused[i].bandwidth);
+    for ( i = 0; policy->params && policy->params[i].name; i++ )
+        fprintf(stderr, " %s=%u", policy->params[i].name, state->params[i]);
+    fputc('\n', stderr);
+    exit(1);
+}
+
 static unsigned int decide(const struct dna_table *table)
 {
     static struct dna_cursor cursors[DNA_MAX_CORES];
@@ -235,7 +253,8 @@ static unsigned int decide(const struct dna_table *table)
         for ( i = 0; i < TURNS; i++, made++ )
         {
             move_on(&state, cursors, *policy);
-            assert(!dna_decide(*policy, &state, shares));
+            if ( dna_decide(*policy, &state, shares) )
+                give_up(*policy, &state);
             check(*policy, &state, shares);
         }
     }

@@ -15,13 +15,13 @@ def check(tmp_path):
     write_table(replace(table, cells=cells), tmp_path / "t.dna")
 
     def check(policy, *tasks):
-        text = f'tables = ["t.dna"]\npolicies = ["{policy}"]\nduration_s = 5\n'
+        text = f'tables = ["t.dna"]\npolicies = ["{policy}"]\nduration_s = 30\n'
         text += "".join(f'[[tasks]]\ntable = "t"\ncore = 0\n{task}\n' for task in tasks)
         (tmp_path / "e.toml").write_text(text.replace(", ", "\n"))
         result = invoke("check", tmp_path / "e.toml")
         assert "faster run can change later decisions" in " ".join(result.stdout.split())
         verdict = result.stdout.splitlines()[1].split(None, 3)[3]
-        assert result.exit_code == (not verdict.startswith("schedulable"))
+        assert result.exit_code == 3 * (not verdict.startswith("schedulable"))
         return " ".join(verdict.split())
 
     return check
@@ -62,3 +62,8 @@ def test_a_backlog_that_grows_slowly_behind_an_offset_is_not_passed(check):
     assert check("dna", "period_ms = 20", "period_ms = 20, start_s = 0.01").startswith(
         "schedulable"
     )
+
+
+def test_an_overload_that_starts_late_is_found_with_no_hyperperiod_in_reach(check):
+    said = check("pace", "period_ms = 14.001", "period_ms = 14.003, start_s = 25")
+    assert said.startswith("unschedulable a job of task") and "core 0" in said and "at 25." in said

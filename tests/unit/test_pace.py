@@ -120,8 +120,10 @@ def test_an_illegal_answer_is_replaced_by_the_minimums(given, reason):
     policy = ffi.new("struct dna_policy *", {"needs_jobs": True, "decide": decide})
     inputs = {"limits": (20, 20, 3, 1), "nr_cores": 2, "cores": [(job.pointer,)] * 2}
     out = ffi.new("struct dna_share[2]")
-    why = lib.dna_decide(policy, ffi.new("struct dna_state *", inputs), out)
-    assert reason in ffi.string(why).decode()
+    state = ffi.new("struct dna_state *", inputs)
+    with pytest.raises(DnaError, match=reason) as refused:
+        native.refuse_if_illegal("mine", lib.dna_decide(policy, state, out), state)
+    assert f"{[ways for ways, _ in given]} of 20 ways" in str(refused.value)
     assert [(share.ways, share.bandwidth) for share in out] == [(3, 1)] * 2
 
 

@@ -82,5 +82,5 @@ def test_align_gives_all_configurations_the_same_boundaries_and_keeps_their_time
         assert cell.phases[-1].last == before.cells[config].phases[-1].last
         assert run_time_ns(cell.phases) == pytest.approx(cell.mean_ns, rel=1e-5)
     for every in ("0", "nan", "inf", "1e-9"):
-        assert "do not give" in dna_refuses("align", out, "--every", every, "-o", tmp_path / "x")
+        assert "at least" in dna_refuses("align", out, "--every", every, "-o", tmp_path / "x")
     assert "is the input" in dna_refuses("align", out, "-o", out)

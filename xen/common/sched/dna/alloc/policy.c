@@ -103,7 +103,10 @@ const char *dna_decide(const struct dna_policy *policy, struct dna_state *state,
         why = "out more than there is";
 
     for ( i = 0; why && i < nr; i++ )
+    {
+        state->refused[i] = shares[i];
         shares[i] = (struct dna_share){ limits.min_ways, limits.min_bandwidth };
+    }
 
     return why;
 }

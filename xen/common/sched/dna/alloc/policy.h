@@ -42,6 +42,7 @@ struct dna_state {
     int64_t now;                            /* nanoseconds */
     uint32_t params[DNA_MAX_PARAMS];        /* as in the policy's list */
     uint64_t memory[DNA_MEMORY_BYTES / 8];  /* the policy's; zero at first */
+    struct dna_share refused[DNA_MAX_CORES];    /* the last illegal shares */
 };
 
 /* A periodic task, as plan() sees it. */
