@@ -33,7 +33,7 @@ class Commands(click.Group):
             raise
         except OSError as error:
             about = f"{error.filename}: " if error.filename else ""
-            raise click.ClickException(f"{about}{error.strerror}") from error
+            raise click.ClickException(f"{about}{error.strerror or error}") from error
 
 
 def parse_range(_ctx: click.Context, _option: click.Parameter, text: str | None) -> list[int]:
@@ -224,9 +224,10 @@ def bandwidth(where: Where, cores: int, partitions: int) -> None:
 @main.command()
 @click.argument("files", nargs=-1, type=FILE)
 @click.option("--vcpus", default=9, type=click.IntRange(1, 64), help="Of the guest.")
-def shell(files: tuple[Path, ...], vcpus: int) -> None:
+@click.option("--vcat", is_flag=True, help="Also boot a guest with cache partitions and a shell.")
+def shell(files: tuple[Path, ...], vcpus: int, vcat: bool) -> None:
     """Open a shell in the emulator's dom0, with FILES copied in and a guest ready."""
     from dna_emulator.build import find_build
     from dna_scripts.shell import open_shell
 
-    open_shell(find_build(), files, vcpus)
+    open_shell(find_build(), files, vcpus, vcat)

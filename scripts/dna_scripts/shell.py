@@ -10,7 +10,7 @@ from dna_emulator.build import Build
 from dna_emulator.machine import Machine
 from dna_phasegen.table import read_table
 from dna_targets.xen import Xen
-from dna_workloads import catalogue
+from dna_workloads import catalogue, ramdisk
 from dna_workloads.program import guest_archive
 
 CORES = 4
@@ -27,9 +27,29 @@ Try:
 
 `xl help | grep dna` lists the commands, and `exit` ends the emulator.
 """
+WELCOME_VCAT = """The domain linux has 6 cache partitions of its own, and may be given 12. Try:
+
+  xl vcat-list
+  xl console linux              # Ctrl-] comes back here
+  vcat run 4 cache-bench 512    # it also has resctrl, pqos, rdmsr and wrmsr
+"""
+CAT_TOOLS = ("/usr/sbin/pqos", "/usr/sbin/rdmsr", "/usr/sbin/wrmsr")
+PREPARE = "insmod /lib/modules/msr.ko; mkdir -p /var/lock /run/lock\n"
+ON_CONSOLE = """while :; do PS1="linux# " setsid sh -c 'exec sh <>/dev/hvc0 >&0 2>&0'; done"""
 
 
-def open_shell(build: Build, files: Sequence[Path], vcpus: int) -> None:
+def cat_tools(build: Build, start: str) -> bytes:
+    """For a guest that runs the script `start`: Debian's tools for CAT, and programs to try."""
+    files: dict[str, bytes | Path] = {
+        "/etc/start": (PREPARE + start).encode(),
+        "/lib/modules/msr.ko": next((build.debian / "lib/modules").rglob("msr.ko")),
+    }
+    for tool in (*map(Path, CAT_TOOLS), *build.programs.glob("cache-*")):
+        files |= {f"/usr/bin/{tool.name}": tool, **ramdisk.libraries(tool)}
+    return ramdisk.archive(files)
+
+
+def open_shell(build: Build, files: Sequence[Path], vcpus: int, vcat: bool = False) -> None:
     """The files are copied to dom0. The guest gets the catalogue, and the programs of tables."""
     programs = {n: catalogue.from_catalogue(n, build.programs) for n in catalogue.CATALOGUE}
     for table in (read_table(path) for path in files if path.suffix == ".dna"):
@@ -41,7 +61,11 @@ def open_shell(build: Build, files: Sequence[Path], vcpus: int) -> None:
     with Machine(build, files=copies, interactive=True) as machine:
         xen = Xen(machine)
         xen.create_pool(CORES)
+        if vcat:
+            tools, settings = cat_tools(build, ON_CONSOLE), {"vcat": "partitions=6,max=12"}
+            xen.start_guest("linux", 3, tools, 256, settings=settings, interactive=True)
         xen.start_guest("guest", vcpus, guest_archive(programs.values()))
         welcome = WELCOME.format(last=vcpus - 1, programs=", ".join(programs))
+        welcome += f"\n{WELCOME_VCAT}" * vcat
         script = 'exec <>/dev/hvc0 >&0 2>&0; echo "$0"; cd; PS1="dom0# " exec sh'
         machine.run(["setsid", "sh", "-c", script, welcome], timeout=math.inf)

@@ -124,8 +124,12 @@ class Xen:
         kernel: Kernel | None = None,
         scatter_mib: int = 0,
         settings: Mapping[str, str] | None = None,
+        interactive: bool = False,
     ) -> None:
-        """Boot one that serves the programs in `archive`. Of several vCPUs, 0 does housekeeping."""
+        """Boot one that serves the programs in `archive`. Of several vCPUs, 0 does housekeeping.
+
+        An interactive one is not waited for, and its console is left to the user.
+        """
         options, image = GUEST_OPTIONS, f"{self.guest_files}/vmlinux"
         if kernel:
             image, archive = f"{self.folder}/{name}.kernel", archive + kernel.archive()
@@ -150,6 +154,8 @@ class Xen:
             cmdline=options,
             **(settings or {}),
         )
+        if interactive:
+            return
         # A host need not log its guests' consoles. This reader ends with the guest.
         reader = 'setsid xl console "$0" </dev/null >"$1" 2>&1 &'
         self.run("sh", "-c", reader, name, self._console_path(name))

@@ -2,20 +2,17 @@
 """vCAT in Debian's own kernel, judged by resctrl, pqos and msr-tools; and the vcat command."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 from dna_emulator.machine import Hardware, Machine
-from dna_workloads import ramdisk
+from dna_scripts.shell import cat_tools
 from system.rig import Rig
 
-TOOLS = ("/usr/sbin/pqos", "/usr/sbin/rdmsr", "/usr/sbin/wrmsr")
 RESCTRL = "/sys/fs/resctrl"
 FIRST_WAY, CPU = 4, 1
-START = b"""
-    insmod /lib/modules/msr.ko; mkdir -p /var/lock /run/lock; stty -echo
-    echo vCPU 0 is ready; echo vCPU 1 is ready
+START = """
+    stty -echo; echo vCPU 0 is ready; echo vCPU 1 is ready
     while read -r line; do sh -ec "$line" </dev/null; echo "[ended with $?]"; done
 """
 SEND = """
@@ -65,16 +62,12 @@ class Linux:
 
 @pytest.fixture(scope="module")
 def started(build):
-    files = {"/etc/start": START, "/usr/bin/cache-bench": build.programs / "cache-bench"}
-    files["/lib/modules/msr.ko"] = next((build.debian / "lib/modules").rglob("msr.ko"))
-    for tool in TOOLS:
-        files |= {f"/usr/bin/{Path(tool).name}": Path(tool), **ramdisk.libraries(Path(tool))}
     # No pool of RTDS's and no policy: vCAT needs neither.
     settings = {"pool": "Pool-0", "cpus": ["0", str(CPU)]}
     settings["vcat"] = f"partitions=10,max=12,first={FIRST_WAY},flush-gap=10ms"
     with Machine(build, Hardware(2)) as machine:
         xen = Rig(machine)
-        xen.start_guest("linux", 2, ramdisk.archive(files), 256, settings=settings)
+        xen.start_guest("linux", 2, cat_tools(build, START), 256, settings=settings)
         yield Linux(xen)
 
 
