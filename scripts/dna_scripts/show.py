@@ -65,10 +65,10 @@ def describe(table: Table) -> str:
         )
     if "method" in notes:
         facts["Method"] = f"{notes['method']}, merging within {notes.get('merge_percent')}%"
-
-    lines = [f"{label + ':':9}{printable(fact)}" for label, fact in facts.items()]
     if "aligned_ms" in notes:
         facts["Aligned"] = f"at cuts {notes['aligned_ms']} ms apart"
+
+    lines = [f"{label + ':':9}{printable(fact)}" for label, fact in facts.items()]
     match notes.get("findings"):
         case dict(findings):
             lines += [f"{'Note:':9}{printable(f'{what} ({n})')}" for what, n in findings.items()]

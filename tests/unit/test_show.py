@@ -78,6 +78,7 @@ def test_align_gives_all_configurations_the_same_boundaries_and_keeps_their_time
 
     assert 5 < len(boundaries(after)) <= before.cells[20, 20].mean_ns / 1e7
     assert len(boundaries(before)) > 1000
+    assert "at cuts 10" in dna("show", out)
     for config, cell in after.cells.items():
         assert cell.phases[-1].last == before.cells[config].phases[-1].last
         assert run_time_ns(cell.phases) == pytest.approx(cell.mean_ns, rel=1e-5)
