@@ -76,7 +76,7 @@ validate: release
 	@$(BIN)/python bench/validate.py out/validation
 
 shell: release
-	@$(BIN)/dna shell workloads/tables/*.dna
+	@$(BIN)/dna shell
 
 tables: release
 	@$(BIN)/python -m dna_scripts.shipped out/profiles workloads/tables $(PROGRAMS)

@@ -226,7 +226,10 @@ def bandwidth(where: Where, cores: int, partitions: int) -> None:
 @click.option("--vcpus", default=9, type=click.IntRange(1, 64), help="Of the guest.")
 @click.option("--vcat", is_flag=True, help="Also boot a guest with cache partitions and a shell.")
 def shell(files: tuple[Path, ...], vcpus: int, vcat: bool) -> None:
-    """Open a shell in the emulator's dom0, with FILES copied in and a guest ready."""
+    """Open a shell in the emulator's dom0, with FILES copied in and a guest ready.
+
+    If none of them is a table, the shipped ones are copied too.
+    """
     from dna_emulator.build import find_build
     from dna_scripts.shell import open_shell
 

@@ -2,6 +2,7 @@
 """An experiment that runs named tasks, in several guests, under several scenarios."""
 
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -113,6 +114,8 @@ class Scenarios(BaseModel):
 def _check_task(task: NamedTask, file: Scenarios) -> str | None:
     if (task.period_ms is None) == (task.time_ms is None):
         return "give either period_ms or time_ms"
+    if task.period_ms and task.share != 1:
+        return "share does nothing with period_ms: give time_ms"
     if task.stop_s > file.duration_s or task.start_s >= (task.stop_s or file.duration_s):
         return "start_s must be before stop_s, and both within duration_s"
     if any(task.at(each).period_us not in PERIODS_US for each in file.utilizations):
@@ -143,8 +146,8 @@ def _check(file: Scenarios) -> str | None:
     if bad := [n for n in (*names, *file.guests, *file.scenarios) if not re.fullmatch(NAME, n)]:
         return f"{bad[0]!r} cannot be a name: use 1 to 24 letters, digits and ._-"
     for what, values in (("task's name", names), ("utilization", file.utilizations)):
-        if len(set(values)) < len(values):
-            return f"a {what} is given twice"
+        if twice := [value for value, count in Counter(values).items() if count > 1]:
+            return f"a {what} is given twice: {twice[0]}"
     if len(file.guests) > MAX_GUESTS:
         return f"there can be at most {MAX_GUESTS} guests"
     for task in file.tasks:
@@ -157,7 +160,7 @@ def _check(file: Scenarios) -> str | None:
 
 
 def _explain(problem: Any) -> str:
-    place = ".".join(map(str, problem["loc"]))
+    place = re.sub(r"^tasks\.(\d+)\.", r"task \1's ", ".".join(map(str, problem["loc"])))
     if problem["type"] == "extra_forbidden":
         models = (Scenarios, NamedTask, Scenario, Grant, Resize)
         key, known = problem["loc"][-1], {key for model in models for key in model.model_fields}
@@ -165,11 +168,16 @@ def _explain(problem: Any) -> str:
         return f"unknown key {place}{hint}"
     if problem["type"] == "missing":
         return f"{place} is missing"
-    return f"{place}: {problem['msg'].lower()}, not {problem['input']!r:.60}"
+    wanted = "it takes a { table }" if problem["type"] == "model_type" else problem["msg"].lower()
+    return f"{place}: {wanted}, not {problem['input']!r:.60}"
 
 
 def has_scenarios(path: Path) -> bool:
-    return "scenarios" in read_toml(path)
+    """Or was meant to: an experiment's tasks have no names."""
+    match read_toml(path):
+        case {"scenarios": _} | {"tasks": [{"name": _, "program": _}, *_]}:
+            return True
+    return False
 
 
 def read_scenarios(path: Path) -> Scenarios:

@@ -144,6 +144,7 @@ def test_a_more_critical_task_stops_another_until_it_ends(linux):
 
 
 def test_a_task_that_gives_up_partitions_is_flushed_in_the_chosen_way(linux):
+    assert f"threshold  {12 * 256 * 42 // 100} KiB" in linux.sh("vcat setup")
     before = linux.flushes()
     linux.sh("vcat setup --flush whole; usleep 20000; vcat set 6; vcat set 2; :")
     assert linux.flushes() == before + 1

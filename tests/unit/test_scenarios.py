@@ -30,7 +30,11 @@ def test_the_examples_are_valid_however_they_were_saved(name, runs, tmp_path):
         ("watch = true", "", "none of its tasks has watch = true"),
         ("watch = true", "watch = true\ntime_ms = 5", "either period_ms or time_ms"),
         ("watch = true", "watch = true\nstop_s = 99", "within duration_s"),
-        ('"bomb3"', '"bomb2"', "name is given twice"),
+        ('"bomb3"', '"bomb2"', "name is given twice: bomb2"),
+        ("[scenarios.", "[scenario.", "did you mean scenarios?"),
+        ("pollute = 4", 'pollute = "partitions=4"', "pollute: it takes a { table }"),
+        ("watch = true", "watch = true\nshare = 2", "share does nothing with period_ms"),
+        ("core = 3", "core = 15", "task 3's core"),
         ('"bomb3"', '"=1+1"', "cannot be a name"),
     ],
 )

@@ -20,6 +20,7 @@
 
 #define STATE_FILE      "/run/vcat"
 #define UNDER_XEN       "/sys/hypervisor/type"
+#define CACHE_SIZE      "/sys/devices/system/cpu/cpu0/cache/index3/size"
 #define STATE_VERSION   1
 #define POLL_US         10000
 #define NAME_LETTERS \
@@ -66,6 +67,20 @@ static void drop(struct group *group)
     *group = (struct group){ };
 }
 
+/* sysconf() believes CPUID leaf 2, which is the host's or made up. */
+static unsigned int cache_kib(void)
+{
+    FILE *file = fopen(CACHE_SIZE, "re");
+    unsigned int kib = 0;
+
+    if ( file && fscanf(file, "%uK", &kib) != 1 )
+        kib = 0;
+    if ( file )
+        fclose(file);
+
+    return kib;
+}
+
 static int begin(void)
 {
     struct group *group;
@@ -92,8 +107,7 @@ static int begin(void)
         state = (struct state){
             .version = STATE_VERSION,
             .config.reserve = LEAST_PARTITIONS,
-            .config.threshold_kib = sysconf(_SC_LEVEL3_CACHE_SIZE) / 1024 *
-                                    THRESHOLD_PER_CENT / 100,
+            .config.threshold_kib = cache_kib() * THRESHOLD_PER_CENT / 100,
         };
     if ( fd >= 0 )
         close(fd);

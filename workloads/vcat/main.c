@@ -33,7 +33,7 @@ static const char usage[] =
     "list    Show who has which.\n"
     "setup   Change the rules for this guest, and show them.\n"
     "resize  Release or request the whole guest's partitions.\n"
-    "flush   Have Xen empty the whole cache.\n"
+    "flush   Have Xen empty the whole cache. Exit status 3 means too soon.\n"
     "\n"
     "A REQUEST is any of:\n"
     "  -c, --criticality N  Higher preempts lower, after setup --order criticality\n"
@@ -227,5 +227,7 @@ int main(int argc, char **argv)
     if ( !strcmp(command, "flush") && argc == 2 )
         return check(vcat_flush_whole());
 
+    if ( *command )
+        warnx("'%s' is not a command, or not with those arguments", command);
     misuse();
 }

@@ -92,8 +92,9 @@ int vcat__make_group(const char *name)
     if ( !mkdir(path_of(path, name, ""), 0755) || errno == EEXIST )
         return 0;
 
-    return vcat__fail(errno, errno == ENOSPC ? "resctrl has no class left"
-                                             : "cannot make a group: %m");
+    return vcat__fail(errno, errno != ENOSPC ? "cannot make a group: %m"
+                      : "resctrl has no class left: rmdir some groups in " ROOT
+                        ", such as the COS ones that pqos leaves");
 }
 
 void vcat__remove_group(const char *name)

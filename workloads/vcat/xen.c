@@ -23,8 +23,9 @@ static int explain(const struct xen_vcat_op *op, unsigned int partitions)
         return vcat__fail(errno, "this guest may have no partitions, or 2 to "
                           "%u, and not %u", op->most, partitions);
     case ENOSPC:
-        return vcat__fail(errno, "Xen has no %u partitions free side by side",
-                          partitions);
+        return vcat__fail(errno, "Xen has no %u partitions free side by side "
+                          "among the ways set aside for guests: the operator "
+                          "can grant them with xl vcat-set", partitions);
     case EAGAIN:
         return vcat__fail(errno, "Xen allows the next flush in %llu ms",
                           op->wait / 1000000ULL + 1);

@@ -205,9 +205,12 @@ int dna_prepare(const struct dna_policy *policy, const struct xen_dna_policy *p,
         const char *why = dna_limits_check(&limits, divides ? nr : 0);
 
         if ( why )
-            return dna_refuse(-EINVAL, "%s (%u cores, %u ways, %u partitions; "
-                              "minimums %u and %u)", why, nr, limits.ways,
-                              limits.bandwidth, p->min_ways, p->min_bandwidth);
+            return dna_refuse(-EINVAL, "%s (%u cores, %u ways, %u bandwidth "
+                              "partitions; minimums %u and %u)%s", why, nr,
+                              limits.ways, limits.bandwidth, p->min_ways,
+                              p->min_bandwidth, !first_way ? "" :
+                              ". Other ways are set aside for guests: see xl "
+                              "vcat-list and vcat-defrag");
 
         states[i] = (struct dna_state){ .limits = limits, .nr_cores = nr };
         if ( take_params(policy, p->parameters, &states[i]) )
