@@ -67,10 +67,12 @@ def main() -> None:
         begin=lambda _: None,
         store=lambda order, outcome: real.__setitem__(order.run, outcome),
     )
-    spread(batch, Where(), build)
+    # One guest for all: the pages that it happens to get can matter more than the policy.
+    spread(batch, Where(workers=1), build)
 
     rows: list[list[object]] = [["policy", "jobs", "sets met", "misses", "mean ms"]]
     rows[0] += ["simulated: met", "misses", "mean ms"]
+    rows[0] += ["misses by set"]
     verdicts: Counter[tuple[str, str, str]] = Counter()
     for policy in POLICIES:
         own = [order for order in orders if order.run.policy == policy]
@@ -79,6 +81,7 @@ def main() -> None:
         for outcomes in (seen, [simulated.run_one(plan, o.tasks, o.run) for o in own]):
             counts = list(map(misses, outcomes))
             rows[-1] += [counts.count(0), sum(counts), mean_ms(outcomes)]
+        rows[-1] += [" ".join(str(misses(each)) for each in seen)]
         for order, outcome in zip(own, seen, strict=True):
             answer = check.check(plan, order.tasks, policy).answer
             verdicts[policy, answer, "missed" if misses(outcome) else "met"] += 1
