@@ -465,6 +465,27 @@ static struct operation *draw(void)
     return drawn;
 }
 
+/* Chance alone can leave every guest without partitions for a whole run. */
+static void keep_partitions(void)
+{
+    const libxl_vcat_settings settings = {
+        .partitions = 3,
+        .max_partitions = 6,
+        .mode = LIBXL_VCAT_MODE_OVERSUBSCRIBED,
+        .flush_gap_ns = 10000000,
+    };
+    bool granted = false;
+    int i;
+
+    libxl_vcat_defragment(ctx);
+    for ( i = 0; i < nr_guests; i++ )
+        if ( has_vcat(guests[i].domain) )
+            granted |= !libxl_vcat_set(ctx, guests[i].domain, &settings);
+    while ( !granted && i-- )
+        granted = guests[i].domain != linux_id &&
+                  !libxl_vcat_set(ctx, guests[i].domain, &settings);
+}
+
 /* Undo enough of the damage to have tasks running again. */
 static void revive(void)
 {
@@ -477,6 +498,7 @@ static void revive(void)
 
     for ( choose(), i = nr_guests; i < 2; i++, choose() )
         create();
+    keep_partitions();
 
     for ( i = 0; i < nr_guests; i++ )
     {
