@@ -94,7 +94,8 @@ def test_dna_allocates_from_what_remains_and_guests_may_use_any_scheduler(xen, g
     with xen.small_guest("a", vcat="8", pool="Pool-0"):
         assert xen.partitions()["a"]["flushes"] == 1
         assert given() == {"0xfff00"}
-        assert "too few ways" in xen.refused("vcat-set a 9")
+        said = xen.refused("vcat-set a 9")
+        assert "too few ways" in said and "set aside for guests" in said
         assert given() == {"0xfff00"} and masks(xen) == {"a": 0xFF}
         xen.do("dna-policy static 1=12,1")
         assert "there are 11" in xen.refused("vcat-set a 9")
