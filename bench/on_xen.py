@@ -21,7 +21,7 @@ from dna_workloads.program import guest_archive
 from mixes import EXAMPLE
 
 POLICIES = ("vc2m", "dadna", "pace")
-UTILIZATIONS, SETS = (3.0, 3.2, 3.4, 3.6), 2
+UTILIZATIONS, SETS = (3.0, 3.2, 3.4, 3.6), 4
 HYPERPERIOD_US = 1_200_000
 PERIODS_US = [HYPERPERIOD_US // n for n in range(1, 21) if HYPERPERIOD_US % n == 0]
 
