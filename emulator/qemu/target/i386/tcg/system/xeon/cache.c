@@ -120,7 +120,8 @@ void helper_xeon_clflush(CPUX86State *env, target_ulong addr)
     uintptr_t line = ((uintptr_t)host - ram_base) >> XEON_LINE_BITS;
     unsigned ns = xeon_config.hit_ns;
 
-    for (unsigned i = 0; host && line < ram_lines && i < XEON_MAX_SOCKETS; i++) {
+    for (unsigned i = 0; host && line < ram_lines && i < XEON_MAX_SOCKETS;
+         i++) {
         Shared *cache = &caches[i];
 
         if (cache->slots && cache->way_of[line + 1]) {
@@ -152,12 +153,15 @@ static void shared_access(CPUX86State *env, XeonCore *core, uint32_t tag)
     if (cache->way_of[tag]) {
         xeon_stall(env, xeon_config.hit_ns);
     } else {
+        unsigned ns = xeon_config.miss_ns +
+                      xeon_bus_wait(env_cpu(env)->cpu_index);
+
         way = least_recently_used(set, xeon_cat_mask(core));
         evict(cache, &set[way]);
         set[way].tag = tag;
         cache->way_of[tag] = way + 1;
-        xeon_stall(env, xeon_config.miss_ns +
-                        xeon_bus_wait(env_cpu(env)->cpu_index));
+        core->miss_ns += ns;
+        xeon_stall(env, ns);
         if (++core->misses == core->pmu.miss_alarm) {
             lockstep_stop_within(env_cpu(env), xeon_config.skid_ns);
         }

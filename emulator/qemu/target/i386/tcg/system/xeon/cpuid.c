@@ -18,8 +18,7 @@
 /* Tables record the brand string, so it holds whatever governs timing. */
 static uint32_t brand_word(CPUX86State *env, unsigned word)
 {
-    unsigned model = extract32(env->cpuid_version, 16, 4) << 4 |
-                     extract32(env->cpuid_version, 4, 4);
+    unsigned model = xeon_model(env);
     char brand[48] = { }, name[16] = "Emulated Xeon";
 
     if (model != MODEL_BROADWELL_EP) {

@@ -81,6 +81,7 @@ XeonAccess xeon_rdmsr(CPUX86State *env, uint32_t msr, uint64_t *val)
         return XEON_DONE;
     default:
         return xeon_cat_rdmsr(xeon_core(env), msr, val) ?:
+               xeon_uncore_rdmsr(xeon_core(env), msr, val) ?:
                xeon_pmu_rdmsr(env, msr, val);
     }
 }
@@ -104,6 +105,7 @@ XeonAccess xeon_wrmsr(CPUX86State *env, uint32_t msr, uint64_t val)
         return XEON_DONE;
     default:
         return xeon_cat_wrmsr(xeon_core(env), msr, val) ?:
+               xeon_uncore_wrmsr(xeon_core(env), msr, val) ?:
                xeon_pmu_wrmsr(env, msr, val);
     }
 }
@@ -114,6 +116,7 @@ static void xeon_reset(void *opaque)
 
     xeon_cat_reset();
     xeon_cache_reset();
+    xeon_uncore_reset(xeon_model(cpu_env(first_cpu)));
     CPU_FOREACH(cpu) {
         xeon_core(cpu_env(cpu))->clos = 0;
         xeon_core(cpu_env(cpu))->prefetch_ctrl = 0;
@@ -148,6 +151,9 @@ static const char *objection(const XeonConfig *config, MachineState *machine)
     }
     if (config->bus_ns > config->miss_ns) {
         return "bus-ns is part of miss-ns, and cannot be more";
+    }
+    if (config->clock_percent < 1 || config->clock_percent > 200) {
+        return "clock-percent must be 1 to 200";
     }
     if (machine->smp.max_cpus > XEON_MAX_CORES ||
         machine->smp.sockets > XEON_MAX_SOCKETS ||
@@ -198,6 +204,7 @@ static const Property xeon_properties[] = {
     DEFINE_PROP_UINT32("bus-ns", XeonModel, config.bus_ns, 40),
     DEFINE_PROP_UINT32("skid-ns", XeonModel, config.skid_ns, 1000),
     DEFINE_PROP_UINT32("quantum-ns", XeonModel, config.quantum_ns, 10000),
+    DEFINE_PROP_UINT32("clock-percent", XeonModel, config.clock_percent, 100),
     DEFINE_PROP_BOOL("cat", XeonModel, config.cat, true),
     DEFINE_PROP_BOOL("pmu", XeonModel, config.pmu, true),
     DEFINE_PROP_UINT32("min-bits", XeonModel, config.min_bits, 1),

@@ -36,6 +36,28 @@
                          MAKE_64BIT_MASK(32, XEON_FIXED))
 #define STATUS_BITS     (COUNTER_BITS | MAKE_64BIT_MASK(61, 3))
 
+#define SELECT_KIND     0xff00ffff  /* the event, unit mask and counter mask */
+#define STALLS(umask)   (0xa3 | (umask) << 8 | (umask) << 24)
+
+/* The one CYCLE_ACTIVITY event that we count for this model, or zero. */
+static uint32_t stall_event;
+
+static uint32_t stall_event_of(unsigned model)
+{
+    switch (model) {
+    case 63:
+    case 79:
+        return STALLS(0x06);
+    case 85:
+    case 106:
+        return STALLS(0x14);
+    case 143:
+        return STALLS(0x0c);
+    default:
+        return 0;
+    }
+}
+
 static bool is_usable(void)
 {
     return xeon_config.pmu && !xeon_config.pmu_denied;
@@ -54,19 +76,24 @@ static XeonEvent selected_event(uint64_t select)
     case 0x00c0:
         return XEON_INSTRUCTIONS;
     case 0x003c:
-    case 0x013c:
         return XEON_CYCLES;
+    case 0x013c:
+        return XEON_NOMINAL_CYCLES;
     case 0x4f2e:
         return XEON_REFERENCES;
     case 0x412e:
         return XEON_MISSES;
     default:
-        return XEON_NR_EVENTS;
+        return stall_event && (select & SELECT_KIND) == stall_event
+               ? XEON_MEMORY_STALLS : XEON_NR_EVENTS;
     }
 }
 
 static Counter describe(const XeonPmu *pmu, unsigned n, bool user)
 {
+    static const XeonEvent fixed_events[XEON_FIXED] = {
+        XEON_INSTRUCTIONS, XEON_CYCLES, XEON_NOMINAL_CYCLES,
+    };
     Counter counter;
     bool enabled;
 
@@ -81,7 +108,7 @@ static Counter describe(const XeonPmu *pmu, unsigned n, bool user)
         unsigned fixed = n - XEON_GENERAL;
         uint64_t ctrl = pmu->fixed_ctrl >> (4 * fixed);
 
-        counter = (Counter) { fixed ? XEON_CYCLES : XEON_INSTRUCTIONS,
+        counter = (Counter) { fixed_events[fixed],
                               ctrl & FIXED_INT, BIT_ULL(32 + fixed) };
         enabled = ctrl & (user ? FIXED_USR : FIXED_OS);
     }
@@ -111,9 +138,13 @@ static void catch_up(CPUX86State *env)
     XeonCore *core = xeon_core(env);
     XeonPmu *pmu = &core->pmu;
     uint64_t cycles = lockstep_busy_ns(env_cpu(env));
+    uint64_t stalls = core->miss_ns +
+                      (core->references - core->misses) * xeon_config.hit_ns;
     uint64_t total[XEON_NR_EVENTS] = {
         [XEON_INSTRUCTIONS] = cycles - core->stall_ns - core->repeats,
-        [XEON_CYCLES] = cycles,
+        [XEON_CYCLES] = cycles * xeon_config.clock_percent / 100,
+        [XEON_NOMINAL_CYCLES] = cycles,
+        [XEON_MEMORY_STALLS] = stalls * xeon_config.clock_percent / 100,
         [XEON_REFERENCES] = core->references,
         [XEON_MISSES] = core->misses,
     };
@@ -145,6 +176,7 @@ void xeon_pmu_reset(CPUX86State *env)
 {
     XeonPmu *pmu = &xeon_core(env)->pmu;
 
+    stall_event = stall_event_of(xeon_model(env));
     *pmu = (XeonPmu) { .fixed_ctrl = xeon_config.fixed_ctrl };
     for (unsigned n = 0; n < ARRAY_SIZE(pmu->count); n++) {
         pmu->count[n] = -xeon_config.wrap_in & COUNTER_MASK;

@@ -32,6 +32,7 @@ typedef struct XeonConfig {
     uint32_t skid_ns;
     uint32_t quantum_ns;
     uint32_t min_bits;
+    uint32_t clock_percent;
     bool cat;
     bool pmu;
     bool announce_cat;
@@ -49,6 +50,8 @@ typedef struct XeonConfig {
 typedef enum XeonEvent {
     XEON_INSTRUCTIONS,
     XEON_CYCLES,
+    XEON_NOMINAL_CYCLES,
+    XEON_MEMORY_STALLS,
     XEON_REFERENCES,
     XEON_MISSES,
     XEON_NR_EVENTS,
@@ -75,6 +78,7 @@ typedef struct XeonCore {
     bool cpuid_faults;
     uint64_t references;
     uint64_t misses;
+    uint64_t miss_ns;   /* the part of stall_ns that they took */
     uint64_t stall_ns;
     uint64_t repeats;   /* restarts of REP instructions, which retire once */
     XeonPmu pmu;
@@ -86,6 +90,13 @@ extern XeonCore xeon_cores[XEON_MAX_CORES];
 static inline XeonCore *xeon_core(CPUX86State *env)
 {
     return &xeon_cores[env_cpu(env)->cpu_index];
+}
+
+/* Within Intel's family 6. */
+static inline unsigned xeon_model(const CPUX86State *env)
+{
+    return extract32(env->cpuid_version, 16, 4) << 4 |
+           extract32(env->cpuid_version, 4, 4);
 }
 
 void xeon_stall(CPUX86State *env, unsigned ns);
@@ -107,5 +118,9 @@ void xeon_pmu_reset(CPUX86State *env);
 void xeon_pmu_slice_done(CPUState *cpu);
 XeonAccess xeon_pmu_rdmsr(CPUX86State *env, uint32_t msr, uint64_t *val);
 XeonAccess xeon_pmu_wrmsr(CPUX86State *env, uint32_t msr, uint64_t val);
+
+void xeon_uncore_reset(unsigned model);
+XeonAccess xeon_uncore_rdmsr(XeonCore *core, uint32_t msr, uint64_t *val);
+XeonAccess xeon_uncore_wrmsr(XeonCore *core, uint32_t msr, uint64_t val);
 
 #endif

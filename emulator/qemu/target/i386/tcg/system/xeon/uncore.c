@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Two counters of the shared cache's first slice, through which all of a
+ * socket's misses pass.  They count those misses, and on counter 0 the cycles
+ * that they were outstanding, if they are set up as that Xeon needs.  The
+ * uncore starts frozen, as firmware may leave it.
+ */
+
+#include "qemu/osdep.h"
+#include "xeon.h"
+
+#define COUNTERS        2
+#define COUNT_MASK      MAKE_64BIT_MASK(0, 48)
+#define TOR_INSERTS     0x35
+#define TOR_OCCUPANCY   0x36
+#define ENABLE          BIT_ULL(22)
+#define ALL_MISSES      (0xc001feULL << 32 | 0x0100)
+
+typedef struct Layout {
+    unsigned model;
+    uint32_t unit, select, count, filter;   /* registers */
+    uint64_t freeze;                        /* in the unit's */
+    uint64_t misses, opcode;                /* what picks them out */
+    uint32_t global;                        /* the whole uncore's register */
+    uint64_t thaw;
+} Layout;
+
+static const Layout layouts[] = {
+    { 79, 0xe00, 0xe01, 0xe08, 0xe06, BIT(8), ENABLE | 0x0300, 0x182 << 20,
+      0x700, BIT_ULL(29) },
+    { 85, 0xe00, 0xe01, 0xe08, 0xe06, BIT(8), ENABLE | 0x2100, 0x40433,
+      0x700, BIT_ULL(61) },
+    { 106, 0xe00, 0xe01, 0xe08, 0xe05, BIT(8), ENABLE | ALL_MISSES, 0,
+      0x700, BIT_ULL(61) },
+    { 143, 0x2000, 0x2002, 0x2008, 0x200e, BIT(0), ALL_MISSES, 0, 0x2ff0, 0 },
+};
+
+typedef struct Slice {
+    uint64_t global, unit, filter, select[COUNTERS], count[COUNTERS];
+    uint64_t misses, miss_ns;               /* totals already counted */
+} Slice;
+
+static const Layout *layout;
+static Slice slices[XEON_MAX_SOCKETS];
+
+void xeon_uncore_reset(unsigned model)
+{
+    for (unsigned i = 0; i < ARRAY_SIZE(layouts); i++) {
+        layout = layouts[i].model == model ? &layouts[i] : layout;
+    }
+    for (Slice *slice = slices; slice < slices + XEON_MAX_SOCKETS; slice++) {
+        *slice = (Slice) { .global = 1 };
+        for (unsigned n = 0; n < COUNTERS; n++) {
+            slice->count[n] = -xeon_config.wrap_in & COUNT_MASK;
+        }
+    }
+}
+
+static void catch_up(unsigned socket)
+{
+    Slice *slice = &slices[socket];
+    uint64_t misses = 0, miss_ns = 0;
+
+    for (unsigned i = 0; i < XEON_MAX_CORES; i++) {
+        if (xeon_cores[i].socket == socket) {
+            misses += xeon_cores[i].misses;
+            miss_ns += xeon_cores[i].miss_ns;
+        }
+    }
+
+    for (unsigned n = 0; n < COUNTERS; n++) {
+        if (slice->global != layout->thaw || (slice->unit & layout->freeze) ||
+            slice->filter != layout->opcode) {
+            break;
+        }
+        if (slice->select[n] == (layout->misses | TOR_INSERTS)) {
+            slice->count[n] += misses - slice->misses;
+        } else if (slice->select[n] == (layout->misses | TOR_OCCUPANCY) && !n) {
+            slice->count[n] += miss_ns - slice->miss_ns;
+        }
+        slice->count[n] &= COUNT_MASK;
+    }
+    slice->misses = misses;
+    slice->miss_ns = miss_ns;
+}
+
+/* NULL if it is not one of ours.  Otherwise the counts are now up to date. */
+static uint64_t *find_register(unsigned socket, uint32_t msr)
+{
+    Slice *slice = &slices[socket];
+    uint64_t *reg;
+
+    if (!layout) {
+        return NULL;
+    }
+    if (msr - layout->select < COUNTERS) {
+        reg = &slice->select[msr - layout->select];
+    } else if (msr - layout->count < COUNTERS) {
+        reg = &slice->count[msr - layout->count];
+    } else if (msr == layout->unit || msr == layout->filter) {
+        reg = msr == layout->unit ? &slice->unit : &slice->filter;
+    } else if (msr == layout->global) {
+        reg = &slice->global;
+    } else {
+        return NULL;
+    }
+    catch_up(socket);
+    return reg;
+}
+
+XeonAccess xeon_uncore_rdmsr(XeonCore *core, uint32_t msr, uint64_t *val)
+{
+    uint64_t *reg = find_register(core->socket, msr);
+
+    if (reg) {
+        *val = *reg;
+    }
+    return reg ? XEON_DONE : XEON_NOT_MINE;
+}
+
+XeonAccess xeon_uncore_wrmsr(XeonCore *core, uint32_t msr, uint64_t val)
+{
+    uint64_t *reg = find_register(core->socket, msr);
+
+    if (reg) {
+        *reg = val;
+    }
+    return reg ? XEON_DONE : XEON_NOT_MINE;
+}
