@@ -3,6 +3,7 @@
 
 import uuid
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from dna_common.progress import columns
@@ -17,10 +18,11 @@ from dna_scripts.tasksets import Task
 from dna_targets.spread import Batch, spread
 from dna_targets.where import Where
 from dna_targets.work import Work
+from dna_targets.xen import Xen
 from dna_workloads.program import guest_archive
 from mixes import EXAMPLE
 
-POLICIES = ("vc2m", "dadna", "pace")
+POLICIES = ("vc2m", "dadna", "pace", "pace headroom=15")
 UTILIZATIONS, SETS = (3.0, 3.2, 3.4, 3.6), 4
 HYPERPERIOD_US = 1_200_000
 PERIODS_US = [HYPERPERIOD_US // n for n in range(1, 21) if HYPERPERIOD_US % n == 0]
@@ -34,6 +36,20 @@ def within_hyperperiod(plan: Plan, utilization: float, number: int) -> list[Task
         share = task.utilization * task.period_us / period
         tasks.append(task._replace(period_us=period, utilization=share))
     return worst_fit(tasks, plan.experiment.cores)
+
+
+def unpacked(plan: Plan, order: Order) -> tuple[Plan, Order]:
+    """Move parameters from the name of a run's policy to the plan."""
+    name, *words = order.run.policy.split()
+    settings = {key: int(value) for key, value in (word.split("=") for word in words)}
+    asked = plan.experiment.model_copy(update={"parameters": {name: settings}})
+    return replace(plan, experiment=asked), order._replace(run=order.run._replace(policy=name))
+
+
+class Job(ExperimentJob):
+    def do(self, xen: Xen, item: Order) -> Outcome:
+        plan, order = unpacked(self.plan, item)
+        return ExperimentJob.do(replace(self, plan=plan), xen, order)
 
 
 def misses(outcome: Outcome) -> int:
@@ -60,7 +76,7 @@ def main() -> None:
     batch = Batch(
         title="Runs finished",
         folder=Path(uuid.uuid4().hex),
-        job=ExperimentJob(plan, archive, max(len(order.tasks) for order in orders)),
+        job=Job(plan, archive, max(len(order.tasks) for order in orders)),
         work=Work(orders),
         work_s=40 * len(orders),
         accept=lambda _: None,
@@ -78,12 +94,13 @@ def main() -> None:
         own = [order for order in orders if order.run.policy == policy]
         seen = [real[order.run] for order in own]
         rows.append([policy, sum(len(each.jobs["job"]) for each in seen)])
-        for outcomes in (seen, [simulated.run_one(plan, o.tasks, o.run) for o in own]):
+        plain = [unpacked(plan, order) for order in own]
+        for outcomes in (seen, [simulated.run_one(p, o.tasks, o.run) for p, o in plain]):
             counts = list(map(misses, outcomes))
             rows[-1] += [counts.count(0), sum(counts), mean_ms(outcomes)]
         rows[-1] += [" ".join(str(misses(each)) for each in seen)]
-        for order, outcome in zip(own, seen, strict=True):
-            answer = check.check(plan, order.tasks, policy).answer
+        for (its_plan, order), outcome in zip(plain, seen, strict=True):
+            answer = check.check(its_plan, order.tasks, order.run.policy).answer
             verdicts[policy, answer, "missed" if misses(outcome) else "met"] += 1
     print(f"Emulator: {len(UTILIZATIONS) * SETS} task sets\n{columns(rows)}\n")
     print(

@@ -47,6 +47,13 @@ def test_pace_gives_up_on_a_core_that_is_far_behind():
     assert shares("pace", lost, sound, give_up=0)[0].ways == 17
 
 
+def test_headroom_puts_a_core_near_full_load_before_one_that_is_late():
+    table = steady(lambda w, b: 5e7 * w)
+    late, near = Job(table, 0, -100 * MS), Job(table, 0, 1100 * MS)
+    assert shares("pace", late, near)[0].ways == 17
+    assert shares("pace", late, near, headroom=15)[0].ways == 3
+
+
 @pytest.mark.parametrize(("policy", "blind"), [("pace", None), ("ucp", {"lookahead": 1})])
 def test_a_cliff_is_seen(policy, blind):
     cliff, slope = steady(lambda w, b: 4e8 if w >= 12 else 1e8), steady(lambda w, b: 1e8 + 1e6 * w)

@@ -10,7 +10,7 @@
 #include "jobs.h"
 #include "policy.h"
 
-enum { URGENCY, REPLAN, AHEAD, HORIZON, MARGIN, CUSHION, GIVE_UP };
+enum { URGENCY, REPLAN, AHEAD, HORIZON, MARGIN, CUSHION, GIVE_UP, HEADROOM };
 
 static const struct dna_param params[] = {
     [URGENCY] = { "urgency", 3, 0, 6 },
@@ -23,6 +23,8 @@ static const struct dna_param params[] = {
     [CUSHION] = { "cushion", 4, 0, 1000 },
     /* In per cent of the job's own time. */
     [GIVE_UP] = { "give_up", 100, 0, 100000 },
+    /* In per cent of a core's demand, for what tables leave out. */
+    [HEADROOM] = { "headroom", 0, 0, 1000 },
     { }
 };
 
@@ -369,7 +371,8 @@ static void cf_check decide(struct dna_state *state, struct dna_share *shares)
             .share = &shares[i],
             .warm = &memory->warm[i],
             .weight = i == lost ? LOST_DEMAND : core->slack < 0 ? LATE_DEMAND
-                      : least(core->demand, MOST_DEMAND),
+                      : least(core->demand * (100 + state->params[HEADROOM]) /
+                              100, MOST_DEMAND),
             .fresh = fresh,
         };
     }
