@@ -7,7 +7,7 @@ BUILD_PACKAGES := acpica-tools bison checkpolicy debian-archive-keyring flex lib
 	pkg-config m4 python3-setuptools rsync uuid-dev zlib1g-dev
 # Real programs for the guest, and the tools that the tests and benchmarks use.
 RUN_PACKAGES := dropbear-bin intel-cmt-cat linux-perf msr-tools openssh-client sqlite3 \
-	valgrind xz-utils
+	valgrind vpx-tools xz-utils
 
 ALLOCATOR := $(wildcard xen/common/sched/dna/alloc/*.[ch])
 XEN_FILES := $(call files,xen)
@@ -97,13 +97,19 @@ $(GUEST_PROGRAMS): $(BUILD)/bin/%: %.c xen/include/public/dna.h $(wildcard workl
 
 VCAT_FILES := $(wildcard workloads/vcat/*) workloads/guest/privcmd.h xen/include/public/vcat.h
 $(BUILD)/bin/vcat: $(VCAT_FILES) | $(STAMP)/packages
-	$(call step,vcat,'Compiling vcat and libvcat.a') mk/build-vcat.sh $(BUILD)
+	$(call step,vcat,'Compiling vcat and libvcat.a') \
+		mk/build-guest-library.sh $(BUILD) vcat main vcat
+
+$(BUILD)/bin/player: $(wildcard workloads/bwlock/*) workloads/guest/privcmd.h \
+		xen/include/public/guards.h | $(STAMP)/packages
+	$(call step,bwlock,'Compiling libbwlock.a and player') \
+		mk/build-guest-library.sh $(BUILD) bwlock player player
 
 $(BUILD)/bin/dna-probe: $(wildcard workloads/probe/*) $(STAMP)/tools
 	$(call step,dna-probe,'Compiling dna-probe') mk/build-pv.sh $(BUILD) workloads/probe/probe.c $@
 
 $(STAMP)/images: $(STAMP)/root $(STAMP)/tools $(GUEST_PROGRAMS) $(BUILD)/bin/dna-probe \
-		$(BUILD)/bin/vcat emulator/dom0/init workloads/guest/init \
+		$(BUILD)/bin/vcat $(BUILD)/bin/player emulator/dom0/init workloads/guest/init \
 		emulator/dna_emulator/images.py | $(STAMP)/python
 	$(call step,images,'Making the dom0 and guest images') $(BIN)/python -m dna_emulator.images
 	$(done)

@@ -10,7 +10,7 @@ DEB_SCRIPTS := packaging/*.sh packaging/debian/p* $(call files,packaging/root) t
 as_root := $(if $(filter 0,$(shell id -u)),,sudo)
 
 deb: $(STAMP)/xen-release $(STAMP)/tools $(BUILD)/bin/dna-runner $(BUILD)/bin/dna-probe \
-		$(BUILD)/bin/vcat | $(STAMP)/deb-packages
+		$(BUILD)/bin/vcat $(BUILD)/bin/player | $(STAMP)/deb-packages
 	@rm -f out/xen-dna_*_amd64.deb
 	$(call step,deb,'Making the package') packaging/build-deb.sh $(BUILD) release out
 	@ls out/xen-dna_*_amd64.deb

@@ -17,6 +17,8 @@ mkdir -p $root/{DEBIAN,usr/lib/xen/bin,usr/share/man/man1} $private/{bin,lib} $d
 cp -r "$here/root/." $root
 install -Dm644 "$build/xen-$flavour/xen.gz" $root/boot/dna-xen.gz
 install -Dt $root/usr/bin "$build"/bin/{dna-runner,vcat}
+install -Dm644 -t $root/usr/lib "$build"/lib/libbwlock.a
+install -Dm644 -t $root/usr/include "$here"/../workloads/bwlock/bwlock.h
 install -Dm644 "$build/bin/dna-probe" $root/usr/lib/xen-dna/probe
 
 # Our libraries have the same names as Debian's, so only our own programs may find them.

@@ -23,6 +23,7 @@ COMMANDS = {
     "bench": "cache-bench 1024 100",
     "bench-large": "cache-bench 2048 20",
     "bomb": "cache-bomb 10240 8",
+    "player": "player 4",
 }
 # For tests that time a Linux guest. Its choice of pages and its locks differ from run to run.
 NOISY = pytest.mark.flaky(reruns=2, only_rerun="AssertionError")

@@ -162,7 +162,8 @@ static int bind_task(void)
                    : below(300) == 0 ? WORD("reboot", "crash")
                    : below(2) ? "write-2048-4"
                    : has_vcat(guest->domain) ? "churn-50"
-                   : WORD("flap-50", "forge-50", "copy-200", "pry", "unplug"),
+                   : WORD("flap-50", "forge-50", "copy-200", "pry", "unplug",
+                          "flicker-200", "hoard-200"),
         .cpu = home_cpu(guest->cpupool),
         .period_ns = PICK(200000, 3000000, 20000000),
         .deadline_ns = PICK(0, 100000),
@@ -418,6 +419,45 @@ static int defragment(void)
     return libxl_vcat_defragment(ctx);
 }
 
+static int guard(void)
+{
+    libxl_guard asked = ONE_OF(libxl_guard,
+        { "bwlock", true, WORD("", "window_ms=2 min_mbps=1") },
+        { "reclaim", true, WORD("", "chunk_mbps=1") },
+        { "maracas", true, WORD("latency=1 balance_ms=10", "rate_mbps=1") },
+        { "mcfs", true, WORD("turn_us=100", "per_work=1") },
+        { WORD("bwlock", "reclaim", "maracas", "mcfs", NULL), false });
+
+    return libxl_guard_set(ctx, &asked);
+}
+
+static int allow(void)
+{
+    libxl_guard_settings settings = {
+        .lock = below(4),
+        .lock_percent = PICK(0, 1, 100),
+        .ways = PICK(0, 3, 20),
+        .weight = PICK(0, 1, 65536),
+        .qos = below(2),
+        .stall_permille = PICK(0, 500, 990),
+    };
+
+    return libxl_guard_vcpu_set(ctx, guest->domain, vcpu, &settings);
+}
+
+static bool is_guarded(void)
+{
+    libxl_guard *guards;
+    int i, nr, on = 0;
+
+    assert(!libxl_guard_list(ctx, &guards, &nr));
+    for ( i = 0; i < nr; i++ )
+        on += guards[i].on;
+    libxl_guard_list_free(guards, nr);
+
+    return on;
+}
+
 static int unplug_vcpu(void)
 {
     return shell("xl vcpu-set %u %d", linux_id, 1 + below(2));
@@ -449,6 +489,7 @@ static struct operation {
     OP(switch_policy, 400), OP(turn_off, 20), OP(unload, 50), OP(load, 50),
     OP(replace, 30), OP(stop, 20), OP(release, 150), OP(read_logs, 60),
     OP(partition, 200), OP(defragment, 30), OP(dump, 5),
+    OP(guard, 300), OP(allow, 150),
     OP(unplug_vcpu, 10, true), OP(save, 1, true), OP(overflow, 1, true), { }
 };
 
@@ -566,6 +607,7 @@ int main(int argc, char **argv)
         stderr, XTL_CRITICAL, 0);
     int left, idle = 99, throttled, nr_busy = 0, nr_throttled = 0;
     int waiting, nr_partitioned = 0, nr_waiting = 0;
+    int nr_guarded = 0, nr_guarded_busy = 0;
     uint32_t ways;
     struct operation *op;
 
@@ -587,6 +629,8 @@ int main(int argc, char **argv)
         idle = check_cores(ways, &throttled) ? 0 : idle + 1;
         nr_busy += !idle;
         nr_throttled += !!throttled;
+        if ( is_guarded() )
+            nr_guarded++, nr_guarded_busy += !idle;
 
         choose();
         op = draw();
@@ -599,6 +643,7 @@ int main(int argc, char **argv)
         printf("%s %d %d\n", op->name, op->tried, op->accepted);
     printf("busy %d %d\n", nr_busy, nr_throttled);
     printf("partitioned %d %d\n", nr_partitioned, nr_waiting);
+    printf("guarded %d %d\n", nr_guarded, nr_guarded_busy);
 
     return 0;
 }

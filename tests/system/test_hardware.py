@@ -2,6 +2,7 @@
 """Other machines than the paper's. Each works, or is refused with a reason and a remedy."""
 
 import itertools
+import json
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -61,6 +62,29 @@ def run_dna(xen, guests, ways):
     return list(decisions.values())
 
 
+def check_events(xen, clock=1.0, latency=True):
+    """Of g's vCPU 0, which misses at every access, on CPU 1."""
+    # In the background it has two ways, and the minimum bandwidth.
+    xen.run("sh", "-ec", "xl dna-unbind g all; xl dna-policy -b 20 static 1=2,20")
+    xen.do("guard-set mcfs")
+    xen.do("dna-bind -P write-4096-200 -p 1s -b 100us -c 1 g 0")
+    xen.run("sh", "-ec", "xl dna-release -n 1 -D 25ms; usleep 40000")
+    used = json.loads(xen.do("guard-vcpu-list -j g"))[0]
+    ran_ns = used["foreground_ns"] + used["background_ns"]
+    assert used["cycles"] / ran_ns == pytest.approx(clock, rel=0.1)
+    assert 0.7 < used["stalls"] / used["cycles"] < 0.9
+
+    xen.do("guard-set off")
+    if latency:
+        said = xen.run("sh", "-ec", "xl guard-set maracas; usleep 3000; xl guard-show -j")
+        assert 60 <= json.loads(said)[0]["latency"] < 80
+    else:
+        assert "give rate_mbps" in xen.refused("guard-set maracas")
+        xen.do("guard-set maracas rate_mbps=500")
+    xen.run("sh", "-ec", "xl dna-stop --drop; xl guard-set off")
+    return used
+
+
 def test_haswell_is_found_without_cpuid_and_keeps_to_its_classes_and_minimum(build):
     with booted_as(build, "haswell") as xen:
         found = doctor(xen)
@@ -71,10 +95,11 @@ def test_haswell_is_found_without_cpuid_and_keeps_to_its_classes_and_minimum(bui
         assert "no mask of fewer than 2 ways" in xen.refused("dna-policy static 1=1,1")
         with xen.small_guest("g", vcpus=3):
             run_dna(xen, {"g": [1, 2, 3]}, 20)
+            check_events(xen, latency=False)
 
 
 def test_cascade_lake_runs_four_cores_on_11_ways_with_a_warning(build):
-    with booted_as(build, "cascade-lake") as xen:
+    with booted_as(build, "cascade-lake", **{"clock-percent": 50}) as xen:
         assert xen.query("policy")["min_ways"] == 2
         found = doctor(xen)
         assert found["CAT"].status == Status.WARNING and "not inclusive" in found["CAT"].seen
@@ -83,6 +108,9 @@ def test_cascade_lake_runs_four_cores_on_11_ways_with_a_warning(build):
         xen.create_pool(4)
         with xen.small_guest("g", vcpus=4):
             run_dna(xen, {"g": [1, 2, 3, 4]}, 11)
+            # mcfs charges less for time on a slower clock.
+            used = check_events(xen, clock=0.5)
+            assert used["charged_ns"] / used["background_ns"] == pytest.approx(0.5, rel=0.1)
 
 
 def test_sapphire_rapids_counts_through_a_wrap_and_flask_admits_only_dom0(build, unruly):
@@ -99,6 +127,7 @@ def test_sapphire_rapids_counts_through_a_wrap_and_flask_admits_only_dom0(build,
             xen.do("dna-bind -t phased -P pry -p 1s g 0")
             xen.do("dna-release -n 1 -t 2s")
             assert "avc:  denied  { psr_alloc } for current=d1" in xen.do("dmesg")
+            check_events(xen)
         xen.do("dna-policy off")
         assert xen.registers() == before
 

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Guests, pools and the host come and go while tasks run throttled."""
 
+import json
+
 from dna_emulator.machine import Hardware, Machine
 from dna_targets.xen import GUEST_FILES, GUEST_OPTIONS
 from dna_workloads import catalogue, ramdisk
@@ -40,10 +42,21 @@ def test_one_guest_for_each_task_from_boot_to_power_off(build):
         for policy in ("dna", "vc2m", "dadna", "static 1=3,2"):
             xen.do(f"dna-policy {policy}")
 
+        def locked():
+            said = xen.run("sh", "-ec", "usleep 3000; xl guard-show -j")
+            return [core["cpu"] for core in json.loads(said) if core["locked"]]
+
+        for line in ("guard-set bwlock", "guard-set mcfs", "guard-vcpu-set -l coarse -L 100 one 0"):
+            xen.do(line)
         xen.do("cpupool-migrate two Pool-0")
+        assert locked() == [1]
+        xen.do("pause one")
+        assert locked() == []
+        xen.do("unpause one")
+        assert locked() == [1]
         assert [task["domid"] for task in xen.query("list")] == [1]
         xen.do("destroy one")
-        assert xen.query("list") == []
+        assert xen.query("list") == [] == locked()
         assert "2 tasks were unbound, destroyed or stopped" in xen.refused("dna-wait")
 
         xen.do("dna-policy off")
@@ -53,9 +66,13 @@ def test_one_guest_for_each_task_from_boot_to_power_off(build):
         xen.do("cpupool-migrate two dna")
         xen.do("dna-bind -t flat -p 5ms -c 2 two 0")
         xen.do("dna-policy dna")
+        xen.do("guard-set mcfs")
         xen.do("dna-release")
         xen.refused("dna-wait -t 100ms", status=3)
         assert xen.query("list")[0]["completed"] > 0
+        xen.do("cpupool-cpu-remove Pool-0 3")
+        xen.do("cpupool-cpu-add dna 3")
+        assert "has gained a CPU" in xen.refused("guard-set mcfs per_work=1")
 
         machine.power_off()
         assert "Entering ACPI S5 state" in machine.console()
@@ -71,7 +88,9 @@ def test_a_throttled_linux_guest_is_saved_restored_unplugged_and_rebooted(build)
         xen.run("sh", "-c", f"cat {GUEST_FILES}/guest.cpio /tmp/more.cpio >/tmp/g.cpio")
         files = {"kernel": f"{GUEST_FILES}/vmlinux", "ramdisk": "/tmp/g.cpio"}
         tasks = [f"vcpu={n},cpu={n + 1},program=cache-bomb,period=100ms" for n in (0, 1)]
-        xen.create_domain(name="g", vcpus=2, memory=160, cmdline=GUEST_OPTIONS, dna=tasks, **files)
+        settings = {"cmdline": GUEST_OPTIONS, "dna": tasks, "guard": "weight=77"}
+        xen.create_domain(name="g", vcpus=2, memory=160, **settings, **files)
+        xen.do("guard-set mcfs")
 
         def run_until_throttled():
             xen.do("dna-release -s 0")
@@ -86,6 +105,7 @@ def test_a_throttled_linux_guest_is_saved_restored_unplugged_and_rebooted(build)
         # Without -e, xl stays behind to handle the reboot.
         xen.do("restore /var/lib/xen/s")
         assert [task["domid"] for task in xen.query("list")] == [2, 2]
+        assert [v["weight"] for v in json.loads(xen.do("guard-vcpu-list -j g"))] == [77, 77]
         assert run_until_throttled()
 
         xen.do("vcpu-set g 1")

@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What a guest can and cannot do to Xen and to its neighbours."""
 
+import json
+
 import pytest
 
 from helpers import make_table
-from system.rig import MS, UNRULY
+from system.rig import GUEST, MS, UNRULY
 
 
 @pytest.fixture
@@ -78,3 +80,19 @@ def test_misses_that_xen_makes_for_a_guest_can_be_charged_to_it(xen):
 
     assert mbps(0) > 200
     assert 50 < mbps(1) < 72
+
+
+def test_a_linux_program_holds_the_lock_only_in_its_sections_and_only_if_granted(xen):
+    xen.bind(1, 1, "player")
+    xen.do("dna-policy none")
+    xen.do("guard-set bwlock")
+
+    def locked_part(lock):
+        xen.do(f"guard-vcpu-set --lock {lock} --lock-percent 100 {GUEST} 1")
+        before = json.loads(xen.do(f"guard-vcpu-list -j {GUEST}"))[1]["locked_ns"]
+        (job,) = xen.release()
+        after = json.loads(xen.do(f"guard-vcpu-list -j {GUEST}"))[1]["locked_ns"]
+        return (after - before) / job["execution_ns"]
+
+    assert 0.07 < locked_part("fine") < 0.4
+    assert locked_part("off") == 0

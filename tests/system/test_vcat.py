@@ -105,6 +105,10 @@ def test_dna_allocates_from_what_remains_and_guests_may_use_any_scheduler(xen, g
         xen.do("dna-policy dna")
         guest("b", "max=2")
         assert "partitions of its own" in xen.refused("dna-bind -t slope -p 1s -c 2 b 0")
+        xen.do("vcat-set b 0")
+        xen.do("dna-bind -t slope -p 1s -c 2 b 0")
+        assert "already gives" in xen.refused("vcat-set b 2")
+        xen.do("dna-unbind b 0")
     # One that reboots gets its ways back without a flush.
     with xen.small_guest("a", vcat="8", pool="Pool-0"):
         assert xen.partitions()["a"]["flushes"] == 0

@@ -106,8 +106,8 @@ def test_binding_sets_the_rtds_period_and_budget(xen):
 
 def test_every_command_has_help_and_is_in_the_manual(xen):
     manual = (ROOT / "docs/man/xl-dna.1.pod").read_text()
-    commands = re.findall(r"^ ((?:dna|vcat)-\w+)", xen.do("help"), re.MULTILINE)
-    described = re.findall(r"^=item B<((?:dna|vcat)-\w+)>", manual, re.MULTILINE)
+    commands = re.findall(r"^ ((?:dna|vcat|guard)-[\w-]+)", xen.do("help"), re.MULTILINE)
+    described = re.findall(r"^=item B<((?:dna|vcat|guard)-[\w-]+)>", manual, re.MULTILINE)
     assert sorted(commands) == sorted(described)
     for command in commands:
         text = xen.do(f"help {command}")

@@ -35,7 +35,7 @@ static int pry(const struct self *self)
     uint32_t cmd;
     int allowed = 0;
 
-    for ( cmd = XEN_DNA_OP_info; cmd <= XEN_VCAT_OP_defragment; cmd++ )
+    for ( cmd = XEN_DNA_OP_info; cmd <= XEN_GUARD_OP_cores; cmd++ )
     {
         op.cmd = XEN_SYSCTL_dna_op;
         op.interface_version = XEN_SYSCTL_INTERFACE_VERSION;
@@ -133,6 +133,49 @@ static void churn(const struct self *self, unsigned long turns)
     }
 }
 
+static long bwlock(uint32_t what, uint32_t vcpu)
+{
+    struct xen_bwlock op = { what, vcpu };
+
+    return sched_op(SCHEDOP_bwlock, &op);
+}
+
+/* Returns a bit for each thing that was allowed. */
+static int pry_at_lock(void)
+{
+    return (sched_op(SCHEDOP_bwlock, (void *)IN_XEN) != -EFAULT) |
+           (bwlock(3, 0) != -EINVAL) << 1 |
+           (bwlock(XEN_BWLOCK_unlock, 1000) != -ENOENT) << 2 |
+           (bwlock(XEN_BWLOCK_unlock, ~0U) != -ENOENT) << 3;
+}
+
+static void compute(unsigned long turns)
+{
+    while ( turns-- )
+        asm volatile ( "" );
+}
+
+/* Compute, and then stream under the lock. */
+static void frame(const struct self *self)
+{
+    compute(4000000);
+    bwlock(XEN_BWLOCK_lock, 0);
+    walk(self, self->bytes / 1024, 1, 1);
+    bwlock(XEN_BWLOCK_unlock, self->id);
+}
+
+/* Miss, and compute for about as long. */
+static void mix(const struct self *self)
+{
+    size_t at;
+
+    for ( at = 0; at < self->bytes; at += LINE_BYTES )
+    {
+        self->memory[at] = 1;
+        compute(30);
+    }
+}
+
 /* Have Xen do the missing. */
 static int copy(const struct self *self, unsigned long pages)
 {
@@ -179,9 +222,28 @@ int run(const struct self *self, const char *program)
         return -vcat(XEN_VCAT_resize, n[0], 0);
     if ( matches(program, "flush", n) )
         return -vcat(XEN_VCAT_flush, 0, 0);
+    if ( matches(program, "prylock", n) )
+        return pry_at_lock();
+    if ( matches(program, "lock", n) )
+        return -bwlock(XEN_BWLOCK_lock, 0);
 
     if ( matches(program, "churn", n) )
         churn(self, n[0]);
+    else if ( matches(program, "frames", n) )
+        while ( n[0]-- )
+            frame(self);
+    else if ( matches(program, "mix", n) )
+        while ( n[0]-- )
+            mix(self);
+    else if ( matches(program, "hoard", n) )
+        for ( bwlock(XEN_BWLOCK_lock, 0); n[0]--; )
+            compute(1000);
+    else if ( matches(program, "flicker", n) )
+        while ( n[0]-- )
+        {
+            bwlock(XEN_BWLOCK_lock, 0);
+            bwlock(XEN_BWLOCK_unlock, self->id);
+        }
     else if ( matches(program, "forge", n) )
         while ( n[0]-- )
         {

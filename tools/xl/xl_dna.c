@@ -208,7 +208,7 @@ static void parse_policy_option(libxl_dna_policy *policy, int opt)
 
 static void parse_policy(libxl_dna_policy *policy, int argc, char **argv)
 {
-    int i;
+    int i, nr = 0;
 
     replace_string(&policy->name, argv[0]);
     for (i = 0; policy->name[i]; i++)
@@ -219,21 +219,17 @@ static void parse_policy(libxl_dna_policy *policy, int argc, char **argv)
         exit(EXIT_USAGE);
     }
 
-    replace_string(&policy->parameters, "");
     policy->num_shares = 0;
     policy->shares = xrealloc(policy->shares, argc * sizeof(*policy->shares));
 
-    for (i = 1; i < argc; i++) {
-        char *before = policy->parameters;
-
-        if (!isalpha((unsigned char)argv[i][0])) {
+    for (i = 1; i < argc; i++)
+        if (isalpha((unsigned char)argv[i][0]))
+            argv[nr++] = argv[i];
+        else
             policy->shares[policy->num_shares++] = parse_share(argv[i]);
-            continue;
-        }
-        xasprintf(&policy->parameters, "%s%s%s", before, *before ? " " : "",
-                  argv[i]);
-        free(before);
-    }
+
+    free(policy->parameters);
+    policy->parameters = dna_join(nr, argv);
 }
 
 int main_dna_policy(int argc, char **argv)

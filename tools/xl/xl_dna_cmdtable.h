@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-only */
-/* The dna-* and vcat-* entries of cmd_table[], included from xl_cmdtable.c. */
+/* The dna-*, vcat-* and guard-* entries of xl_cmdtable.c's cmd_table[]. */
 
 #define DNA_JSON_HELP \
     "-j, --json                Print JSON\n"
@@ -160,4 +160,45 @@
       &main_vcat_defrag, 0, 1,
       "Close the gaps between domains' partitions, and give the rest to DNA",
       "",
+    },
+    { "guard-set",
+      &main_guard_set, 0, 1,
+      "Turn a guard against unprofiled neighbours on or off",
+      "<bwlock|reclaim|maracas|mcfs> [<Name>=<Value>...|off] | off",
+      "bwlock                    Throttle other cores while a holder of the lock runs\n"
+      "reclaim                   Lend unused bandwidth, under static, even or vc2m\n"
+      "maracas                   Cut background time while memory is slow\n"
+      "mcfs                      Share background time by weight, and spare QoS vCPUs\n"
+      "\nbwlock and maracas need policy none, static or even.\n"
+      "guard-list shows each one's parameters. Those not given return to their presets.\n"
+    },
+    { "guard-list",
+      &main_guard_list, 0, 0,
+      "List the guards and their parameters",
+      "[-j]",
+      DNA_JSON_HELP
+    },
+    { "guard-show",
+      &main_guard_show, 0, 0,
+      "Show what the guards are doing on each core",
+      "[-j]",
+      DNA_JSON_HELP
+    },
+    { "guard-vcpu-set",
+      &main_guard_vcpu_set, 0, 1,
+      "Set what a vCPU is allowed under the guards",
+      "[options] <Domain> <VCPU|all>",
+      "-l, --lock=MODE           bwlock: off, fine, coarse or auto (off)\n"
+      "-L, --lock-percent=N      bwlock: most of the time that it holds the lock (50)\n"
+      "-c, --ways=N              maracas: least ways of the core that it is put on (0)\n"
+      "-w, --weight=N            mcfs: its share of background time (1024)\n"
+      "-q, --qos=PERCENT|off     mcfs: spare it stalls beyond this rate, which\n"
+      "                          dna profile measures (off)\n"
+      "\nOptions keep their values until they are set again.\n"
+    },
+    { "guard-vcpu-list",
+      &main_guard_vcpu_list, 0, 0,
+      "List a domain's vCPUs with their settings and use under the guards",
+      "[-j] <Domain>",
+      DNA_JSON_HELP
     },

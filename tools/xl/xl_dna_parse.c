@@ -93,6 +93,18 @@ uint64_t dna_not_zero(const char *what, uint64_t value)
     return value;
 }
 
+char *dna_join(int nr, char **words)
+{
+    char *all = xstrdup(""), *before;
+
+    for (; nr--; words++) {
+        before = all;
+        xasprintf(&all, "%s%s%s", before, *before ? " " : "", *words);
+        free(before);
+    }
+    return all;
+}
+
 static uint64_t parse_span(const char *what, const char *arg)
 {
     return dna_not_zero(what, dna_parse_time(what, arg));

@@ -23,6 +23,8 @@ static const char *format(const struct dna_field *field, const void *record,
         return VALUE(char *);
     case DNA_VCAT_MODE:
         return libxl_vcat_mode_to_string(VALUE(libxl_vcat_mode));
+    case DNA_LOCK_MODE:
+        return libxl_guard_lock_to_string(VALUE(libxl_guard_lock));
     case DNA_BOOL:
         return VALUE(bool) ? "yes" : "no";
     case DNA_ID:
@@ -87,7 +89,7 @@ static void json_record(yajl_gen json, const struct dna_field *field,
         else if (field->kind == DNA_BOOL)
             yajl_gen_bool(json, VALUE(bool));
         else if (field->kind == DNA_TEXT || field->kind == DNA_MASK ||
-                 field->kind == DNA_VCAT_MODE)
+                 field->kind == DNA_VCAT_MODE || field->kind == DNA_LOCK_MODE)
             json_string(json, value);
         else
             yajl_gen_number(json, value, strlen(value));
@@ -158,4 +160,14 @@ void dna_print_end(struct dna_printer *printer)
         json_end(printer->json);
     }
     fflush(stdout);
+}
+
+void dna_print_list(const struct dna_field *fields, const void *list,
+                    size_t size, int nr, bool json)
+{
+    struct dna_printer printer;
+
+    dna_print_begin(&printer, fields, json);
+    dna_print_rows(&printer, list, size, nr);
+    dna_print_end(&printer);
 }

@@ -12,11 +12,6 @@
 #include "xl_dna.h"
 #include "xl_utils.h"
 
-/* A field of the type RECORD, which each list below defines. */
-#define FIELD(name, kind, width) { #name, kind, offsetof(RECORD, name), width }
-#define INNER(outer, name, kind, width) \
-    { #name, kind, offsetof(RECORD, outer.name), width }
-
 #define RECORD libxl_dna_info
 static const struct dna_field info_fields[] = {
     FIELD(unavailable, DNA_TEXT, 0),
@@ -231,16 +226,6 @@ static struct view parse_view(int argc, char **argv, const char *command,
     return view;
 }
 
-static void print_list(const struct dna_field *fields, const void *list,
-                       size_t size, int nr, bool json)
-{
-    struct dna_printer printer;
-
-    dna_print_begin(&printer, fields, json);
-    dna_print_rows(&printer, list, size, nr);
-    dna_print_end(&printer);
-}
-
 static int show_info(const struct dna_field *fields, bool json)
 {
     libxl_dna_info info;
@@ -291,7 +276,7 @@ int main_dna_tables(int argc, char **argv)
     if (libxl_dna_list_tables(ctx, &list, &nr))
         return EXIT_FAILURE;
 
-    print_list(table_fields, list, sizeof(*list), nr, view.json);
+    dna_print_list(table_fields, list, sizeof(*list), nr, view.json);
     libxl_dna_table_list_free(list, nr);
     return EXIT_SUCCESS;
 }
@@ -305,7 +290,7 @@ int main_dna_list(int argc, char **argv)
     if (libxl_dna_list_tasks(ctx, &list, &nr))
         return EXIT_FAILURE;
 
-    print_list(task_fields, list, sizeof(*list), nr, view.json);
+    dna_print_list(task_fields, list, sizeof(*list), nr, view.json);
     libxl_dna_task_list_free(list, nr);
     return EXIT_SUCCESS;
 }
@@ -322,7 +307,7 @@ int main_dna_show(int argc, char **argv)
     do {
         if (libxl_dna_list_cores(ctx, &list, &nr))
             return EXIT_FAILURE;
-        print_list(core_fields, list, sizeof(*list), nr, view.json);
+        dna_print_list(core_fields, list, sizeof(*list), nr, view.json);
         free(list);
     } while (view.watch && !nanosleep(&pause, NULL));
 
@@ -385,7 +370,7 @@ int main_vcat_list(int argc, char **argv)
     if (libxl_vcat_list(ctx, &domains, &nr))
         return EXIT_FAILURE;
 
-    print_list(vcat_fields, domains, sizeof(*domains), nr, view.json);
+    dna_print_list(vcat_fields, domains, sizeof(*domains), nr, view.json);
     free(domains);
     return EXIT_SUCCESS;
 }

@@ -1,13 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The programs that come with tables. Their inputs are generated, the same every time."""
+"""The programs that we ship or name. Their inputs are generated, the same every time."""
 
+import functools
 import os
 import random
 import shlex
+import subprocess
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from dna_common.errors import DnaError
 from dna_workloads import parsec, ramdisk
@@ -36,6 +40,20 @@ SELECT sum(length(a.note)) FROM reading a JOIN reading b ON a.sensor = b.id;
 """
 
 
+@functools.cache
+def _clip() -> bytes:
+    """Four frames of 720p in VP8: a smooth picture that pans."""
+    y, x = np.mgrid[:1080, :1280]
+    frames = (128 + 60 * np.sin((x + 4 * n) / 90) * np.cos(y / 70) for n in range(4))
+    options = "--codec=vp8 --ivf --rt --threads=1 --quiet -w 1280 -h 720 -o - -"
+    return subprocess.run(
+        [find_executable("vpxenc"), *options.split()],
+        input=b"".join(frame.astype(np.uint8).tobytes() for frame in frames),
+        capture_output=True,
+        check=True,
+    ).stdout
+
+
 @dataclass(frozen=True)
 class Entry:
     command: str
@@ -55,10 +73,15 @@ CATALOGUE = {
     "sort": Entry("sort --parallel=1 -S 16M input", lambda: _log_lines(53000)),
     "sqlite3": Entry("sqlite3 -init input :memory: .quit", _queries),
 }
+"""Those that come with tables."""
+BUILT_IN = CATALOGUE | {
+    "vpxdec": Entry("vpxdec --threads=1 --noblit input", _clip),
+    "player": Entry("player", ours=True),
+}
 
 
 def from_catalogue(name: str, own_programs: Path) -> Program:
-    entry = CATALOGUE[name]
+    entry = BUILT_IN[name]
     command, *arguments = entry.command.split()
     executable = own_programs / command if entry.ours else find_executable(command)
     cwd = f"/opt/{name}"
@@ -78,7 +101,7 @@ def resolve(
             raise DnaError(f"{text} takes its files from PARSECDIR, and no others")
         program = parsec.from_installation(text)
         return replace(program, name=check_name(name or program.name))
-    if text in CATALOGUE:
+    if text in BUILT_IN:
         return replace(from_catalogue(text, own_programs), name=check_name(name or text))
     try:
         argv = [text] if Path(text).is_file() and "/" in text else shlex.split(text)
@@ -90,7 +113,7 @@ def resolve(
         raise DnaError(
             f"{text!r} is not one of these, which take no arguments: {', '.join(parsec.BENCHMARKS)}"
         )
-    if argv[0] in CATALOGUE and CATALOGUE[argv[0]].ours:
+    if argv[0] in BUILT_IN and BUILT_IN[argv[0]].ours:
         argv[0] = str(own_programs / argv[0])
     try:
         return from_command(argv, Path.cwd(), extra, name)
@@ -98,14 +121,14 @@ def resolve(
         if len(argv) > 1:
             raise
         raise DnaError(
-            f"{error}. The built-in programs are {', '.join(CATALOGUE)}, "
+            f"{error}. The built-in programs are {', '.join(BUILT_IN)}, "
             "and PARSEC's are named like parsec/canneal and splash2x/fft"
         ) from error
 
 
 def from_recipe(name: str, recipe: Mapping[str, Any], own_programs: Path) -> Program:
     match recipe:
-        case {"catalogue": str(known)} if known in CATALOGUE:
+        case {"catalogue": str(known)} if known in BUILT_IN:
             return resolve(known, own_programs, name=name)
         case {"parsec": str(known)} if known in parsec.BENCHMARKS:
             return resolve(known, own_programs, name=name)

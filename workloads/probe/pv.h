@@ -10,6 +10,7 @@
 #define __XEN_INTERFACE_VERSION__ __XEN_LATEST_INTERFACE_VERSION__
 #include <xen/xen.h>
 #include <xen/dna.h>
+#include <xen/guards.h>
 #include <xen/sched.h>
 #include <xen/vcat.h>
 #include <xen/vcpu.h>

@@ -67,6 +67,12 @@ static int command(libxl__gc *gc, uint32_t cmd, uint32_t flags,
     return rc;
 }
 
+int libxl__dna_command(libxl__gc *gc, uint32_t cmd, const void *data,
+                       uint32_t size)
+{
+    return command(gc, cmd, 0, NULL, data, size);
+}
+
 int libxl_dna_table_load(libxl_ctx *ctx, const char *path, const char *name,
                          bool force)
 {

@@ -6,9 +6,8 @@
 
 #define LOG_BATCH 1024
 
-/* Fetch up to @room records of @size bytes.  *@nr is how many came. */
-static int query(libxl__gc *gc, uint32_t cmd, uint64_t *first, void *data,
-                 size_t size, int room, int *nr)
+int libxl__dna_query(libxl__gc *gc, uint32_t cmd, uint64_t *first, void *data,
+                     size_t size, int room, int *nr)
 {
     char reason[XEN_DNA_REASON_SIZE];
     uint32_t bytes = size * room;
@@ -71,7 +70,8 @@ int libxl_dna_get_info(libxl_ctx *ctx, libxl_dna_info *info)
 {
     GC_INIT(ctx);
     struct xen_dna_info in;
-    int nr, rc = query(gc, XEN_DNA_OP_info, NULL, &in, sizeof(in), 1, &nr);
+    int nr, rc = libxl__dna_query(gc, XEN_DNA_OP_info, NULL, &in, sizeof(in), 1,
+                                  &nr);
 
     if (!rc) {
         *info = (libxl_dna_info){
@@ -106,7 +106,8 @@ int libxl_dna_get_stats(libxl_ctx *ctx, libxl_dna_stats *stats)
 {
     GC_INIT(ctx);
     struct xen_dna_stats in;
-    int nr, rc = query(gc, XEN_DNA_OP_stats, NULL, &in, sizeof(in), 1, &nr);
+    int nr, rc = libxl__dna_query(gc, XEN_DNA_OP_stats, NULL, &in, sizeof(in),
+                                  1, &nr);
 
     if (!rc)
         *stats = (libxl_dna_stats){
@@ -242,7 +243,8 @@ static libxl_dna_decision convert_decision(libxl__gc *gc,
 #define RETURN_LIST(kind, xen_type, cmd, room, first) do {                  \
     GC_INIT(ctx);                                                           \
     xen_type *in = libxl__calloc(gc, room, sizeof(*in));                    \
-    int i, rc = query(gc, cmd, first, in, sizeof(*in), room, nr_r);         \
+    int i, rc = libxl__dna_query(gc, cmd, first, in, sizeof(*in), room,     \
+                                 nr_r);                                     \
                                                                             \
     *list_r = *nr_r ? libxl__calloc(NOGC, *nr_r, sizeof(**list_r)) : NULL;  \
     for (i = 0; i < *nr_r; i++)                                             \

@@ -6,15 +6,6 @@
 
 #include <xen/vcat.h>
 
-static int command(libxl__gc *gc, uint32_t cmd, const void *data, uint32_t size)
-{
-    char reason[XEN_DNA_REASON_SIZE];
-
-    if (xc_dna_command(CTX->xch, cmd, 0, NULL, data, size, reason))
-        return libxl__dna_failed(gc, reason);
-    return 0;
-}
-
 int libxl_vcat_set(libxl_ctx *ctx, uint32_t domid, const libxl_vcat_settings *s)
 {
     GC_INIT(ctx);
@@ -29,7 +20,8 @@ int libxl_vcat_set(libxl_ctx *ctx, uint32_t domid, const libxl_vcat_settings *s)
         .first = s->first < 0 ? XEN_VCAT_ANY_WAY : s->first,
         .flush_gap = s->flush_gap_ns,
     };
-    int rc = command(gc, XEN_VCAT_OP_set, &settings, sizeof(settings));
+    int rc = libxl__dna_command(gc, XEN_VCAT_OP_set, &settings,
+                                sizeof(settings));
 
     GC_FREE;
     return rc;
@@ -46,7 +38,7 @@ int libxl__vcat_build(libxl__gc *gc, uint32_t domid,
 int libxl_vcat_defragment(libxl_ctx *ctx)
 {
     GC_INIT(ctx);
-    int rc = command(gc, XEN_VCAT_OP_defragment, NULL, 0);
+    int rc = libxl__dna_command(gc, XEN_VCAT_OP_defragment, NULL, 0);
 
     GC_FREE;
     return rc;

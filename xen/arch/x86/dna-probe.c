@@ -192,6 +192,9 @@ void __init arch_dna_probe(struct dna_platform *platform)
     platform->model = boot_cpu_data.x86 == 6 ? boot_cpu_data.x86_model : 0;
     platform->unavailable = other_owner() ?: probe_cat(platform) ?:
                             probe_pmu(platform);
-    if ( !platform->unavailable )
-        probe_prefetch(platform);
+    if ( platform->unavailable )
+        return;
+
+    probe_prefetch(platform);
+    dna_find_events(platform->model);
 }

@@ -24,6 +24,7 @@
 #define PMC_REFERENCES      1
 #define PMC_MISSES          2
 #define RDPMC_INSTRUCTIONS  (1U << 30)
+#define RDPMC_CYCLES        (RDPMC_INSTRUCTIONS + 1)
 
 #define EVENT_REFERENCES    0x4f2e
 #define EVENT_MISSES        0x412e
@@ -33,6 +34,9 @@
 #define EVNTSEL_ENABLE      (1U << 22)
 #define FIXED0_BITS         0xfULL
 #define FIXED0_USR          (1U << 1)
+#define FIXED1_BITS         0xf0ULL
+#define FIXED1_ALL_RINGS    0x30
+#define GLOBAL_FIXED1       (1ULL << 33)
 #define GLOBAL_BITS         ((1ULL << 32) | ((1U << DNA_NR_PMCS) - 1))
 
 /* Some parts interrupt without end if a counter is preloaded with less. */
@@ -48,18 +52,20 @@ static DEFINE_PER_CPU(uint64_t, saved_fixed_ctrl);
 static DEFINE_PER_CPU(uint64_t, saved_prefetch_ctrl);
 static DEFINE_PER_CPU(bool, prefetch_stopped);
 static DEFINE_PER_CPU(uint32_t, rings);
+static DEFINE_PER_CPU(bool, counts_stalls);
+static DEFINE_PER_CPU(uint64_t, last_cycles);
 
 static atomic_t faults;
 
 /* The probe saw one CPU, and parts do not always match what they announce. */
-static void put(unsigned int msr, uint64_t val)
+void dna_put(unsigned int msr, uint64_t val)
 {
     if ( unlikely(wrmsr_safe(msr, val)) && atomic_inc_return(&faults) == 1 )
         printk(XENLOG_ERR "DNA: CPU%u refused %#"PRIx64" in MSR %#x\n",
                smp_processor_id(), val, msr);
 }
 
-static uint64_t get(unsigned int msr)
+uint64_t dna_get(unsigned int msr)
 {
     uint64_t val;
 
@@ -74,7 +80,7 @@ static void cf_check alarm_interrupt(struct cpu_user_regs *regs)
     if ( (uint8_t)apic_read(APIC_LVTPC) != alarm_vector )
         return;
 
-    put(MSR_CORE_PERF_GLOBAL_OVF_CTRL, 1U << PMC_ALARM);
+    dna_put(MSR_CORE_PERF_GLOBAL_OVF_CTRL, 1U << PMC_ALARM);
     alarm_handler();
 
     /* Delivery masked the entry.  Unmasking it any earlier invites repeats. */
@@ -125,13 +131,43 @@ void arch_dna_flush_caches(void)
     flush_all(FLUSH_CACHE);
 }
 
+/* Stalls are in every ring, as cycles are. */
+static void select_references(void)
+{
+    dna_put(MSR_P6_EVNTSEL(PMC_REFERENCES), EVNTSEL_ENABLE |
+            (this_cpu(counts_stalls)
+             ? dna_stall_event | EVNTSEL_USR | EVNTSEL_OS
+             : EVENT_REFERENCES | this_cpu(rings)));
+}
+
 void arch_dna_count_xen(bool count)
 {
     uint32_t on = EVNTSEL_USR | (count ? EVNTSEL_OS : 0);
 
     this_cpu(rings) = on;
-    put(MSR_P6_EVNTSEL(PMC_REFERENCES), EVENT_REFERENCES | on | EVNTSEL_ENABLE);
-    put(MSR_P6_EVNTSEL(PMC_MISSES), EVENT_MISSES | on | EVNTSEL_ENABLE);
+    select_references();
+    dna_put(MSR_P6_EVNTSEL(PMC_MISSES), EVENT_MISSES | on | EVNTSEL_ENABLE);
+}
+
+/* Instructions always, and cycles along with stalls. */
+static void enable_counters(void)
+{
+    bool cycles = this_cpu(counts_stalls);
+    uint64_t ours = FIXED0_BITS | (cycles ? FIXED1_BITS : 0);
+
+    dna_put(MSR_CORE_PERF_FIXED_CTR_CTRL,
+            (this_cpu(saved_fixed_ctrl) & ~ours) |
+            ((FIXED0_USR | FIXED1_ALL_RINGS) & ours));
+    dna_put(MSR_CORE_PERF_GLOBAL_CTRL, this_cpu(saved_global_ctrl) |
+            GLOBAL_BITS | (cycles ? GLOBAL_FIXED1 : 0));
+}
+
+void arch_dna_count_stalls(bool count)
+{
+    this_cpu(counts_stalls) = count;
+    select_references();
+    enable_counters();
+    arch_dna_take_cycles();
 }
 
 void arch_dna_stop_prefetch(bool stop)
@@ -143,22 +179,20 @@ void arch_dna_stop_prefetch(bool stop)
 
     this_cpu(prefetch_stopped) = stop;
     if ( stop )
-        *saved = get(MSR_PREFETCH_CTRL);
-    put(MSR_PREFETCH_CTRL, *saved | (stop ? PREFETCH_ALL_OFF : 0));
+        *saved = dna_get(MSR_PREFETCH_CTRL);
+    dna_put(MSR_PREFETCH_CTRL, *saved | (stop ? PREFETCH_ALL_OFF : 0));
 }
 
 void arch_dna_start_counters(void)
 {
     /* Some firmware runs the other fixed counters for itself. */
-    this_cpu(saved_fixed_ctrl) = get(MSR_CORE_PERF_FIXED_CTR_CTRL);
-    this_cpu(saved_global_ctrl) = get(MSR_CORE_PERF_GLOBAL_CTRL);
+    this_cpu(saved_fixed_ctrl) = dna_get(MSR_CORE_PERF_FIXED_CTR_CTRL);
+    this_cpu(saved_global_ctrl) = dna_get(MSR_CORE_PERF_GLOBAL_CTRL);
 
-    put(MSR_P6_EVNTSEL(PMC_ALARM), 0);
+    dna_put(MSR_P6_EVNTSEL(PMC_ALARM), 0);
     arch_dna_count_xen(false);
-    put(MSR_CORE_PERF_FIXED_CTR_CTRL,
-        (this_cpu(saved_fixed_ctrl) & ~FIXED0_BITS) | FIXED0_USR);
-    put(MSR_CORE_PERF_GLOBAL_OVF_CTRL, GLOBAL_BITS);
-    put(MSR_CORE_PERF_GLOBAL_CTRL, this_cpu(saved_global_ctrl) | GLOBAL_BITS);
+    dna_put(MSR_CORE_PERF_GLOBAL_OVF_CTRL, GLOBAL_BITS);
+    enable_counters();
     apic_write(APIC_LVTPC, alarm_vector);
 
     arch_dna_take_counts();
@@ -169,10 +203,10 @@ void arch_dna_stop_counters(void)
     unsigned int i;
 
     for ( i = 0; i < DNA_NR_PMCS; i++ )
-        put(MSR_P6_EVNTSEL(i), 0);
-    put(MSR_CORE_PERF_FIXED_CTR_CTRL, this_cpu(saved_fixed_ctrl));
-    put(MSR_CORE_PERF_GLOBAL_OVF_CTRL, GLOBAL_BITS);
-    put(MSR_CORE_PERF_GLOBAL_CTRL, this_cpu(saved_global_ctrl));
+        dna_put(MSR_P6_EVNTSEL(i), 0);
+    dna_put(MSR_CORE_PERF_FIXED_CTR_CTRL, this_cpu(saved_fixed_ctrl));
+    dna_put(MSR_CORE_PERF_GLOBAL_OVF_CTRL, GLOBAL_BITS);
+    dna_put(MSR_CORE_PERF_GLOBAL_CTRL, this_cpu(saved_global_ctrl));
     apic_write(APIC_LVTPC, PMU_APIC_VECTOR | APIC_LVT_MASKED);
 }
 
@@ -198,44 +232,50 @@ struct dna_counts arch_dna_take_counts(void)
     };
 }
 
+uint64_t arch_dna_take_cycles(void)
+{
+    return advance(&this_cpu(last_cycles), RDPMC_CYCLES, fixed_mask);
+}
+
 void arch_dna_set_alarm(uint32_t misses)
 {
     ASSERT(misses <= INT_MAX);
 
     /* A counter must be disabled while it is written. */
-    put(MSR_P6_EVNTSEL(PMC_ALARM), 0);
+    dna_put(MSR_P6_EVNTSEL(PMC_ALARM), 0);
     if ( !misses )
         return;
 
     /* This address takes 32 bits and extends their sign. */
-    put(MSR_P6_PERFCTR(PMC_ALARM), -max(misses, LEAST_PERIOD));
-    put(MSR_P6_EVNTSEL(PMC_ALARM),
-        EVENT_MISSES | this_cpu(rings) | EVNTSEL_INT | EVNTSEL_ENABLE);
+    dna_put(MSR_P6_PERFCTR(PMC_ALARM), -max(misses, LEAST_PERIOD));
+    dna_put(MSR_P6_EVNTSEL(PMC_ALARM),
+            EVENT_MISSES | this_cpu(rings) | EVNTSEL_INT | EVNTSEL_ENABLE);
 }
 
 bool arch_dna_has_class(unsigned int class)
 {
-    return get(MSR_IA32_PSR_L3_MASK(class));
+    return dna_get(MSR_IA32_PSR_L3_MASK(class));
 }
 
 void arch_dna_set_class(unsigned int class)
 {
-    put(MSR_IA32_PSR_ASSOC, (uint64_t)class << 32);
+    dna_put(MSR_IA32_PSR_ASSOC, (uint64_t)class << 32);
 }
 
 void arch_dna_set_mask(unsigned int class, uint32_t mask)
 {
-    put(MSR_IA32_PSR_L3_MASK(class), mask);
+    dna_put(MSR_IA32_PSR_L3_MASK(class), mask);
 }
 
 void arch_dna_dump(const struct dna_platform *platform)
 {
-    unsigned int class = get(MSR_IA32_PSR_ASSOC) >> 32;
+    unsigned int class = dna_get(MSR_IA32_PSR_ASSOC) >> 32;
 
     printk("CPU%u: class %u mask %#"PRIx64" counters %#"PRIx64" fixed %#"PRIx64,
-           smp_processor_id(), class, get(MSR_IA32_PSR_L3_MASK(class)),
-           get(MSR_CORE_PERF_GLOBAL_CTRL), get(MSR_CORE_PERF_FIXED_CTR_CTRL));
+           smp_processor_id(), class, dna_get(MSR_IA32_PSR_L3_MASK(class)),
+           dna_get(MSR_CORE_PERF_GLOBAL_CTRL),
+           dna_get(MSR_CORE_PERF_FIXED_CTR_CTRL));
     if ( platform->flags & XEN_DNA_INFO_knows_prefetch )
-        printk(" prefetch-off %#"PRIx64, get(MSR_PREFETCH_CTRL));
+        printk(" prefetch-off %#"PRIx64, dna_get(MSR_PREFETCH_CTRL));
     printk("\n");
 }

@@ -8,6 +8,7 @@
 #include <xen/hypercall.h>
 #include <xen/sched.h>
 #include <public/dna.h>
+#include <public/guards.h>
 
 struct xen_sysctl_dna_op;
 
@@ -22,6 +23,7 @@ struct dna_pick {
     struct dna_task *job;       /* the earliest deadline so far */
     struct dna_task *chore;     /* a vCPU with housekeeping budget */
     bool starved;               /* a vCPU without */
+    struct dna_servers *servers;    /* NULL if RTDS's own choice will do */
 };
 
 #ifdef CONFIG_SCHED_DNA
@@ -29,11 +31,15 @@ struct dna_pick {
 /* False if DNA is not running on @cpu.  If true, dna_pick_end() must follow. */
 bool dna_pick_begin(struct dna_pick *pick, unsigned int cpu, s_time_t now);
 void dna_pick_offer(struct dna_pick *pick, const struct sched_unit *unit);
+/* Again if pick->servers.  @deadline is STIME_MAX once it is on extratime. */
+void dna_pick_offer_server(struct dna_pick *pick, const struct sched_unit *unit,
+                           s_time_t deadline, s_time_t budget, s_time_t period);
 struct sched_unit *dna_pick_end(struct dna_pick *pick, struct sched_unit *stock,
                                 bool tasklet);
 
-/* @unit is waking up.  The pool lock is held. */
+/* @unit is waking up, or has a new budget.  The pool lock is held. */
 void dna_unit_wake(const struct sched_unit *unit);
+void dna_unit_replenished(const struct sched_unit *unit);
 
 /* Does @cpu have a job, or is it throttled?  If so it only looks idle. */
 bool dna_cpu_is_taken(unsigned int cpu);
@@ -46,6 +52,7 @@ void dna_domain_destroy(struct domain *d);
 bool dna_owns_cpu(unsigned int cpu);
 
 int dna_job_op(XEN_GUEST_HANDLE_PARAM(void) arg);
+int dna_bwlock_op(XEN_GUEST_HANDLE_PARAM(void) arg);
 int dna_sysctl(struct xen_sysctl_dna_op *op);
 
 #else
@@ -57,6 +64,10 @@ static inline bool dna_pick_begin(struct dna_pick *pick, unsigned int cpu,
 }
 static inline void dna_pick_offer(struct dna_pick *pick,
                                   const struct sched_unit *unit) {}
+static inline void dna_pick_offer_server(struct dna_pick *pick,
+                                         const struct sched_unit *unit,
+                                         s_time_t deadline, s_time_t budget,
+                                         s_time_t period) {}
 static inline struct sched_unit *dna_pick_end(struct dna_pick *pick,
                                               struct sched_unit *stock,
                                               bool tasklet)
@@ -64,12 +75,17 @@ static inline struct sched_unit *dna_pick_end(struct dna_pick *pick,
     return stock;
 }
 static inline void dna_unit_wake(const struct sched_unit *unit) {}
+static inline void dna_unit_replenished(const struct sched_unit *unit) {}
 static inline void dna_skip_taken_cpus(cpumask_t *cpus) {}
 static inline bool dna_cpu_is_taken(unsigned int cpu) { return false; }
 static inline void dna_unit_remove(const struct sched_unit *unit) {}
 static inline void dna_domain_destroy(struct domain *d) {}
 static inline bool dna_owns_cpu(unsigned int cpu) { return false; }
 static inline int dna_job_op(XEN_GUEST_HANDLE_PARAM(void) arg)
+{
+    return -ENOSYS;
+}
+static inline int dna_bwlock_op(XEN_GUEST_HANDLE_PARAM(void) arg)
 {
     return -ENOSYS;
 }

@@ -24,6 +24,9 @@ static inline void vcat_switched(void)
 /* The bits in its mask registers, or zero if it has no virtual CAT. */
 unsigned int vcat_width(const struct domain *d);
 
+/* Whether it has partitions, or could request some.  Under DNA's lock. */
+bool vcat_may_hold(const struct domain *d);
+
 /* A guest's registers.  False if the access must fault. */
 bool vcat_get_class(const struct vcpu *v, uint32_t *class);
 bool vcat_set_class(struct vcpu *v, uint32_t class);
@@ -51,6 +54,7 @@ void vcat_domain_destroy(struct domain *d);
 
 static inline void vcat_switched(void) {}
 static inline unsigned int vcat_width(const struct domain *d) { return 0; }
+static inline bool vcat_may_hold(const struct domain *d) { return false; }
 static inline int vcat_op(XEN_GUEST_HANDLE_PARAM(void) arg) { return -ENOSYS; }
 static inline void vcat_domain_kill(struct domain *d) {}
 static inline unsigned int vcat_ways(void) { return 0; }

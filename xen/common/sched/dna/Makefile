@@ -3,6 +3,7 @@ obj-y += classes.o
 obj-y += core.o
 obj-y += decide.o
 obj-y += dump.o
+obj-y += guards/
 obj-y += guest.o
 obj-y += log.o
 obj-y += pick.o

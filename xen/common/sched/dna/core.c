@@ -18,6 +18,9 @@ void dna_account(struct dna_core *core, s_time_t now)
     ASSERT(spin_is_locked(&core->lock) && core->cpu == smp_processor_id());
 
     core->accounted = now;
+    if ( unlikely(core->guards) )
+        dna_guards_account(core, &counts, elapsed);
+
     /* Housekeeping is bounded by time, and must not spend the job's misses. */
     if ( !core->chore && !is_idle_vcpu(current) )
         core->used += counts.misses;
@@ -99,6 +102,12 @@ static void regulate(struct dna_core *core)
 {
     bool throttled = core->budget && core->used >= core->allowed;
 
+    if ( throttled && unlikely(core->guards & DNA_GUARD(RECLAIM)) )
+    {
+        core->allowed += dna_reclaim_borrow(core);
+        throttled = core->used >= core->allowed;
+    }
+
     arch_dna_set_alarm(core->budget && !throttled ? core->allowed - core->used
                                                   : 0);
     if ( throttled == core->throttled )
@@ -156,6 +165,7 @@ void cf_check dna_softirq(void)
                               core->budget ? min(core->used, core->allowed)
                                            : core->used);
         core->budget = core->next_budget;
+        atomic_set(&core->guard.spare, 0);
         regulate(core);
     }
     spin_unlock_irq(&core->lock);
@@ -200,6 +210,7 @@ static void cf_check tick(void *data)
 {
     struct dna_core *core = data;
     s_time_t now, next;
+    uint32_t allowed;
 
     spin_lock_irq(&core->lock);
     now = NOW();
@@ -207,16 +218,19 @@ static void cf_check tick(void *data)
     dna_account(core, now);
     core->stats.ticks++;
 
+    allowed = unlikely(core->guards & DNA_GUARD(RECLAIM))
+              ? dna_reclaim_tick(core, core->used) : core->budget;
+
     /* The interrupt comes late, and what slipped through is charged now. */
     core->used -= core->budget ? min(core->used, core->allowed) : core->used;
-    core->allowed = core->budget;
+    core->allowed = allowed;
     regulate(core);
 
     core->deciding = core->switches = 0;
     dna_publish(core, now);
 
     /* An idle core that owes nothing needs no tick until its next pick. */
-    if ( core->job || core->used || !is_idle_vcpu(current) )
+    if ( core->job || core->used || !is_idle_vcpu(current) || core->guards )
         set_timer(&core->tick, core->next_tick = next);
     else
         core->next_tick = STIME_MAX;

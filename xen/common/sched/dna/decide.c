@@ -72,10 +72,11 @@ static void send_budgets(const struct dna_cache *cache,
         unsigned int share = seen[i].task ? cache->shares[i].bandwidth : 0;
         uint64_t partitions = min(params->bandwidth,
                                   share ?: params->min_bandwidth);
-        /* Megabytes a second times microseconds is bytes. */
-        uint32_t budget = !partitioned ? 0 : partitions * params->unit_mbps *
-                                             params->tick_us / DNA_LINE_BYTES;
+        uint32_t budget = !partitioned ? 0 :
+                          dna_misses_a_tick(partitions * params->unit_mbps);
 
+        if ( unlikely(dna.guards) )
+            budget = dna_guards_budget(core, budget);
         if ( budget == core->next_budget )
             continue;
 
@@ -158,6 +159,9 @@ static void decide(struct dna_cache *cache, const struct dna_policy *policy)
     else if ( (why = dna_decide(policy, &cache->state, cache->shares)) &&
               !cache->costs.illegal++ )
         printk(XENLOG_ERR "DNA: policy %s gave %s\n", policy->name, why);
+
+    if ( unlikely(dna.guards) )
+        dna_guards_decide(cache, now);
 
     write_masks(cache, policy->decide);
     send_budgets(cache, seen, policy->decide);

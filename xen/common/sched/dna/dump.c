@@ -37,9 +37,9 @@ void cf_check dna_dump(unsigned char key)
     /* The key may be pressed because something is stuck. */
     if ( spin_trylock(&dna.lock) )
     {
-        printk("DNA: policy %s, %u tasks, %u faults, %u preemptions\n",
-               dna.params.name, dna.nr_tasks, arch_dna_faults(),
-               dna.nr_preemptions);
+        printk("DNA: policy %s, %u tasks, %u faults, %u preemptions, guards "
+               "%#x\n", dna.params.name, dna.nr_tasks, arch_dna_faults(),
+               dna.nr_preemptions, dna.guards);
         for_each_dna_core ( core )
             dump_core(core);
         vcat_dump();

@@ -66,6 +66,7 @@ static void end_job(struct dna_task *task, int32_t status, s_time_t now)
     task->failing |= !!status;
     task->jobs.completed++;
     dna_task_reset(task);
+    task->vcpu->dna.wants_lock = false;
 
     /* Its next job has to win the core like any other. */
     if ( task->core->job == task )

@@ -5,7 +5,7 @@
  *  - nothing, while it is throttled;
  *  - a vCPU with housekeeping budget that would otherwise wait;
  *  - the runnable job with the earliest deadline;
- *  - whatever RTDS chose.
+ *  - whatever RTDS chose, or a guard in its place.
  *
  * Housekeeping is for guests with several vCPUs.  A job there may spin on a
  * lock or an IPI reply that a sibling owes it, so that sibling must run.
@@ -30,11 +30,6 @@
 #define SWITCH_GAP_US 125U
 #define DECIDING_DIVISOR 5
 #define LEAST_SWITCHES 2U
-
-static void wake_at(struct dna_pick *pick, s_time_t when)
-{
-    pick->until = min(pick->until, when);
-}
 
 /* Is there time left?  An overrun, such as a late timer's, is owed. */
 static bool refill(struct dna_allowance *allowance, s_time_t each, s_time_t now)
@@ -74,7 +69,10 @@ bool dna_pick_begin(struct dna_pick *pick, unsigned int cpu, s_time_t now)
     for_each_dna_task ( task, core )
         if ( dna_has_jobs_left(task) &&
              dna_head_release(&task->jobs) > now )
-            wake_at(pick, dna_head_release(&task->jobs));
+            dna_wake_at(pick, dna_head_release(&task->jobs));
+
+    if ( unlikely(core->guards) )
+        dna_guards_begin(pick);
 
     return true;
 }
@@ -94,7 +92,7 @@ static bool within_budget(struct dna_pick *pick, struct dna_task *task)
             jobs->start +
             dna_next_multiple(pick->now - jobs->start, jobs->period);
     }
-    wake_at(pick, task->budget_until);
+    dna_wake_at(pick, task->budget_until);
 
     return task->budget_left >= LEAST_SLICE;
 }
@@ -157,8 +155,9 @@ struct sched_unit *dna_pick_end(struct dna_pick *pick, struct sched_unit *stock,
                                 bool tasklet)
 {
     struct dna_core *core = pick->core;
-    struct dna_task *job = pick->job, *next = dna_task_of(stock->vcpu_list);
-    struct sched_unit *unit = stock;
+    struct sched_unit *unit = unlikely(core->guards)
+                              ? dna_guards_choose(pick, stock, tasklet) : stock;
+    struct dna_task *job = pick->job, *next = dna_task_of(unit->vcpu_list);
 
     if ( job != core->published.task ||
          (job && job->jobs.completed != core->published.job) )
@@ -188,7 +187,7 @@ struct sched_unit *dna_pick_end(struct dna_pick *pick, struct sched_unit *stock,
         next = core->chore = pick->chore;
         unit = next->vcpu->sched_unit;
         next->last_chore = pick->now;
-        wake_at(pick, pick->now + next->housekeeping.left);
+        dna_wake_at(pick, pick->now + next->housekeeping.left);
     }
     else if ( job )
     {
@@ -197,10 +196,10 @@ struct sched_unit *dna_pick_end(struct dna_pick *pick, struct sched_unit *stock,
     }
 
     if ( job && job->binding.budget )
-        wake_at(pick, pick->now + job->budget_left);
+        dna_wake_at(pick, pick->now + job->budget_left);
     if ( pick->starved )
-        wake_at(pick, dna_next_multiple(
-                    pick->now, MICROSECS(dna.params.housekeeping_period_us)));
+        dna_wake_at(pick, dna_next_multiple(
+            pick->now, MICROSECS(dna.params.housekeeping_period_us)));
 
     core->current_task = next && next->core == core ? next : NULL;
 
@@ -209,18 +208,26 @@ struct sched_unit *dna_pick_end(struct dna_pick *pick, struct sched_unit *stock,
 
     /* The idle vCPU fills next to nothing, so it may as well keep the class. */
     if ( !is_idle_unit(unit) )
-        set_class(core, job && next == job ? core->index + 1 : DNA_BACKGROUND);
+        set_class(core, (job && next == job) ||
+                        (core->guards & DNA_GUARD(MARACAS))
+                        ? core->index + 1 : DNA_BACKGROUND);
 
     spin_unlock(&core->lock);
 
     return unit;
 }
 
+static bool is_taken(const struct dna_core *core)
+{
+    return core && (ACCESS_ONCE(core->job) || ACCESS_ONCE(core->throttled));
+}
+
+/* One that is held still takes foreground work, but should make no traffic. */
 bool dna_cpu_is_taken(unsigned int cpu)
 {
     const struct dna_core *core = per_cpu(dna_core, cpu);
 
-    return core && (ACCESS_ONCE(core->job) || ACCESS_ONCE(core->throttled));
+    return is_taken(core) || (core && ACCESS_ONCE(core->guard.held));
 }
 
 void dna_skip_taken_cpus(cpumask_t *cpus)
@@ -228,7 +235,7 @@ void dna_skip_taken_cpus(cpumask_t *cpus)
     unsigned int cpu;
 
     for_each_cpu ( cpu, &dna.cpus )
-        if ( dna_cpu_is_taken(cpu) )
+        if ( is_taken(per_cpu(dna_core, cpu)) )
             __cpumask_clear_cpu(cpu, cpus);
 }
 
@@ -241,6 +248,11 @@ void dna_unit_wake(const struct sched_unit *unit)
 {
     const struct dna_core *core = per_cpu(dna_core, sched_unit_master(unit));
 
-    if ( dna_task_of(unit->vcpu_list) && core && core->active )
+    if ( !core || !core->active )
+        return;
+
+    if ( unlikely(core->guards) )
+        dna_guards_kick(unit->vcpu_list, core);
+    else if ( dna_task_of(unit->vcpu_list) )
         cpu_raise_softirq(core->cpu, SCHEDULE_SOFTIRQ);
 }

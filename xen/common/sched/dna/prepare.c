@@ -157,12 +157,10 @@ static int plan(const struct dna_policy *policy, struct dna_state *states)
     return 0;
 }
 
-static int take_params(const struct dna_policy *policy, const char *text,
-                       struct dna_state *state)
+int dna_take_params(const char *what, const struct dna_param *param,
+                    const char *text, uint32_t *values)
 {
-    const char *bad = policy ? dna_set_params(policy, text, state)
-                             : *text ? text : NULL;
-    const struct dna_param *param = policy ? policy->params : NULL;
+    const char *bad = dna_parse_params(param, text, values);
     char known[XEN_DNA_REASON_SIZE] = " none";
     int at = 0, length = 0;
 
@@ -176,8 +174,8 @@ static int take_params(const struct dna_policy *policy, const char *text,
     while ( length < XEN_DNA_NAME_SIZE && bad[length] && bad[length] != ' ' )
         length++;
 
-    return dna_refuse(-EINVAL, "the policy does not take %.*s. Its parameters:"
-                      "%s", length, bad, known);
+    return dna_refuse(-EINVAL, "%s does not take %.*s. Its parameters:%s",
+                      what, length, bad, known);
 }
 
 int dna_prepare(const struct dna_policy *policy, const struct xen_dna_policy *p,
@@ -213,7 +211,8 @@ int dna_prepare(const struct dna_policy *policy, const struct xen_dna_policy *p,
                               "vcat-list and vcat-defrag");
 
         states[i] = (struct dna_state){ .limits = limits, .nr_cores = nr };
-        if ( take_params(policy, p->parameters, &states[i]) )
+        if ( dna_take_params("the policy", policy ? policy->params : NULL,
+                             p->parameters, states[i].params) )
             return -EINVAL;
     }
 
@@ -229,7 +228,8 @@ int dna_prepare(const struct dna_policy *policy, const struct xen_dna_policy *p,
             if ( policy->needs_tables && !task->loaded )
                 return dna_refuse(-EINVAL, "policy %s needs a table for %pv",
                                   policy->name, task->vcpu);
-            else if ( policy->needs_tables && vcat_width(task->vcpu->domain) )
+            else if ( policy->needs_tables &&
+                      vcat_may_hold(task->vcpu->domain) )
                 return dna_refuse(-EINVAL, "policy %s cannot give %pv ways: "
                                   "its domain has partitions of its own",
                                   policy->name, task->vcpu);

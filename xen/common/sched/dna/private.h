@@ -11,7 +11,8 @@
  * cache->lock       Its allocator's state, masks and cursors.  A task cannot
  *                   be unbound, nor its table freed, while it is held.
  *                   Changing the policy takes all of them, in order.
- * RTDS's pool lock  Housekeeping budgets.  Never held with cache->lock.
+ * RTDS's pool lock  Housekeeping budgets, and vCPUs' turns and homes.  Never
+ *                   held with cache->lock.
  * core->lock        One core and the tasks bound to it.  One at a time.
  * log->lock         One log.
  *
@@ -36,11 +37,15 @@
 #include "alloc/masks.h"
 #include "alloc/policy.h"
 #include "alloc/reader.h"
+#include "guards/state.h"
 
 #define DNA_MAX_CACHES      8
 #define DNA_MAX_CLASSES     32U
 #define DNA_MAX_CORE_TASKS  64
 #define DNA_MAX_TIME        SECONDS(1000000)
+
+/* Below this many misses a tick, the interrupt's lateness would dominate. */
+#define DNA_LEAST_BUDGET    32U
 
 /* Class 0 is dom0's, and that of everything else that is not a job. */
 #define DNA_BACKGROUND      0
@@ -113,6 +118,7 @@ struct dna_core {
     unsigned int index;             /* in its cache */
     unsigned int cpu;
     bool active;                    /* changed only by its own CPU */
+    uint8_t guards;                 /* likewise: its copy of dna.guards */
     struct list_head tasks;
     unsigned int nr_tasks;
 
@@ -137,7 +143,10 @@ struct dna_core {
     struct timer tick, sampler;
     struct dna_core_stats {
         uint64_t misses, interrupts, throttles, throttled_time, ticks;
+        struct dna_guard_stats guard;
     } stats;
+
+    struct dna_core_guards guard;
 } __cacheline_aligned;
 
 /* One allocator.  Its cores change only while there is no policy. */
@@ -158,6 +167,8 @@ struct dna_cache {
         uint64_t total, max;
         uint64_t buckets[DNA_COST_BUCKETS];
     } costs;
+
+    struct dna_cache_guards guard;
 } __cacheline_aligned;
 
 struct dna {
@@ -165,6 +176,7 @@ struct dna {
     struct dna_platform platform;
     struct xen_dna_policy params;
     const struct dna_policy *policy;    /* NULL when off */
+    unsigned int guards;            /* DNA_GUARD()s; changed like the policy */
     unsigned int first_way;         /* those below it are vCAT's */
     struct dna_loaded *tables[XEN_DNA_MAX_TABLES];
     unsigned int nr_tasks;
@@ -234,6 +246,17 @@ static inline void dna_task_reset(struct dna_task *task)
 static inline s_time_t dna_next_multiple(s_time_t time, s_time_t step)
 {
     return time - time % step + step;
+}
+
+/* Megabytes a second times microseconds is bytes. */
+static inline uint32_t dna_misses_a_tick(uint64_t mbps)
+{
+    return mbps * dna.params.tick_us / DNA_LINE_BYTES;
+}
+
+static inline void dna_wake_at(struct dna_pick *pick, s_time_t when)
+{
+    pick->until = min(pick->until, when);
 }
 
 /* classes.c.  What the mask registers hold, or zero if that is unknown. */
@@ -312,6 +335,10 @@ uint32_t dna_first_pool(void);
 int dna_prepare(const struct dna_policy *policy,
                 const struct xen_dna_policy *params, unsigned int first_way,
                 bool releasing, struct dna_state *states);
+
+/* Fill in @values from "NAME=VALUE ..." and the presets, or refuse. */
+int dna_take_params(const char *what, const struct dna_param *params,
+                    const char *text, uint32_t *values);
 
 /* select.c */
 int dna_set_policy(const struct xen_dna_policy *params, struct cpupool *pool);

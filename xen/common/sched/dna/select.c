@@ -3,9 +3,6 @@
 
 #include "private.h"
 
-/* Below this many misses a tick, the interrupt's lateness would dominate. */
-#define LEAST_BUDGET 32
-
 /* Jobs and counters, with nothing partitioned. */
 static const struct dna_policy policy_none = { .name = "none" };
 
@@ -20,10 +17,10 @@ static int check_params(const struct xen_dna_policy *p)
     if ( p->tick_us < 100 || p->tick_us > 100000 )
         return dna_refuse(-EINVAL, "the tick must be 100 us to 100 ms");
     if ( p->unit_mbps > 10000 ||
-         p->unit_mbps * p->tick_us < LEAST_BUDGET * DNA_LINE_BYTES )
+         p->unit_mbps * p->tick_us < DNA_LEAST_BUDGET * DNA_LINE_BYTES )
         return dna_refuse(-EINVAL, "a bandwidth partition must be at most "
                           "10000 MB/s, and at least %u misses a tick",
-                          LEAST_BUDGET);
+                          DNA_LEAST_BUDGET);
     if ( p->housekeeping_period_us < 1000 ||
          p->housekeeping_us > p->housekeeping_period_us / 10 ||
          (p->housekeeping_us && p->housekeeping_us < 20) )
@@ -111,6 +108,7 @@ void dna_turn_off(void)
         return;
 
     dna_stop(true);
+    dna_guards_switch(0);
 
     dna_lock_caches();
     dna.policy = NULL;
@@ -162,7 +160,8 @@ static int set_policy(const struct xen_dna_policy *params, struct cpupool *pool)
     if ( on && !pool )
         return dna_refuse(-ENOENT, "there is no such cpupool");
 
-    rc = check_params(params) ?: (on ? dna_attach(pool) : 0) ?:
+    rc = check_params(params) ?:
+         (on ? dna_guards_fit(dna.guards, policy) ?: dna_attach(pool) : 0) ?:
          dna_prepare(policy, params, vcat_ways(), false, states) ?:
          (on && !dna.policy ? start_cores() : 0);
     if ( rc )

@@ -17,6 +17,8 @@ static union {
     struct xen_dna_info info;
     struct xen_dna_stats stats;
     struct xen_vcat_settings vcat;
+    struct xen_guard guard;
+    struct xen_guard_vcpu vcpu;
     struct xen_dna_core cores[DNA_MAX_CORES];
 } arg;
 
@@ -179,6 +181,46 @@ static int list_vcat(const struct xen_sysctl_dna_op *op, uint32_t *used)
 }
 #endif
 
+static int list_guards(const struct xen_sysctl_dna_op *op, uint32_t *used)
+{
+    unsigned int id;
+    int rc = 0;
+
+    for ( id = 0; !rc && id < DNA_NR_GUARDS; id++ )
+    {
+        dna_guard_describe(id, &arg.guard);
+        rc = copy_out(op, used, &arg.guard, sizeof(arg.guard));
+    }
+
+    return rc;
+}
+
+static int list_guarded(const struct xen_sysctl_dna_op *op, uint32_t *used)
+{
+    const struct dna_core *core;
+    struct xen_guard_core out;
+    int rc = 0;
+
+    for_each_dna_core ( core )
+    {
+        dna_guard_get_core(core, &out);
+        rc = rc ?: copy_out(op, used, &out, sizeof(out));
+    }
+
+    return rc;
+}
+
+static int set_guard(const struct xen_sysctl_dna_op *op)
+{
+    int rc = copy_in(op, &arg.guard, sizeof(arg.guard));
+
+    if ( rc || !is_terminated(arg.guard.name) ||
+         !is_terminated(arg.guard.parameters) )
+        return rc ?: -EINVAL;
+
+    return dna_guard_set(&arg.guard);
+}
+
 static int bind_or_unbind(const struct xen_sysctl_dna_op *op)
 {
     const struct xen_dna_binding *binding = &arg.binding;
@@ -237,6 +279,13 @@ static int change(const struct xen_sysctl_dna_op *op, struct cpupool *pool)
         dna_stop(op->flags & XEN_DNA_force);
         return 0;
 
+    case XEN_GUARD_OP_set:
+        return set_guard(op);
+
+    case XEN_GUARD_OP_set_vcpu:
+        return copy_in(op, &arg.vcpu, sizeof(arg.vcpu)) ?:
+               dna_guard_set_vcpu(&arg.vcpu);
+
 #ifdef CONFIG_VCAT
     case XEN_VCAT_OP_set:
         return copy_in(op, &arg.vcat, sizeof(arg.vcat)) ?: vcat_set(&arg.vcat);
@@ -291,6 +340,19 @@ static int dispatch(struct xen_sysctl_dna_op *op, struct cpupool *pool)
 
     case XEN_DNA_OP_cores:
         rc = list_cores(op, &used);
+        break;
+
+    case XEN_GUARD_OP_list:
+        rc = list_guards(op, &used);
+        break;
+
+    case XEN_GUARD_OP_get_vcpu:
+        rc = dna_guard_get_vcpu(op->first, &arg.vcpu) ?:
+             copy_out(op, &used, &arg.vcpu, sizeof(arg.vcpu));
+        break;
+
+    case XEN_GUARD_OP_cores:
+        rc = list_guarded(op, &used);
         break;
 
 #ifdef CONFIG_VCAT

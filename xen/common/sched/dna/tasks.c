@@ -93,7 +93,7 @@ int dna_check_binding(const struct vcpu *v, const struct xen_dna_binding *b)
     if ( !b->table[0] && dna.policy && dna.policy->needs_tables )
         return dna_refuse(-EINVAL, "policy %s needs a table for every task",
                           dna.policy->name);
-    if ( vcat_width(v->domain) && dna.policy && dna.policy->needs_tables )
+    if ( vcat_may_hold(v->domain) && dna.policy && dna.policy->needs_tables )
         return dna_refuse(-EINVAL, "policy %s cannot give %pv ways: its domain "
                           "has partitions of its own", dna.policy->name, v);
     if ( old && old->core && dna_has_jobs_left(old) )

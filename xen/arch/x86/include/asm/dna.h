@@ -22,6 +22,11 @@ struct dna_counts {
     uint64_t instructions, references, misses;
 };
 
+/* The misses that a socket has queued, and the cycles that they spent there. */
+struct dna_uncore {
+    uint64_t occupancy, requests;
+};
+
 /* Leaves the registers as it found them. */
 void arch_dna_probe(struct dna_platform *platform);
 
@@ -44,6 +49,10 @@ bool arch_dna_are_siblings(unsigned int a, unsigned int b);
 /* Write back and empty every CPU's caches. */
 void arch_dna_flush_caches(void);
 
+/* Are this model's events known? */
+bool arch_dna_knows_stalls(void);
+bool arch_dna_knows_latency(void);
+
 /* The rest act on the calling CPU, or on its cache. */
 
 void arch_dna_start_counters(void);
@@ -57,6 +66,14 @@ void arch_dna_stop_prefetch(bool stop);
 
 /* The counts since the last call. */
 struct dna_counts arch_dna_take_counts(void);
+
+/* Count cycles, and those stalled on memory in place of references? */
+void arch_dna_count_stalls(bool count);
+uint64_t arch_dna_take_cycles(void);
+
+/* The counts since @last, which is updated.  Zeros if they are unknown. */
+void arch_dna_count_latency(bool count);
+struct dna_uncore arch_dna_take_uncore(struct dna_uncore *last);
 
 /* Sound the alarm after @misses more, which is below 2^31.  Zero cancels. */
 void arch_dna_set_alarm(uint32_t misses);
@@ -73,5 +90,10 @@ void arch_dna_dump(const struct dna_platform *platform);
 #define CPUID_PMU               0xa
 #define MSR_PREFETCH_CTRL       0x1a4
 #define PREFETCH_ALL_OFF        0xfU
+
+extern uint32_t dna_stall_event;
+void dna_find_events(unsigned int model);
+void dna_put(unsigned int msr, uint64_t val);
+uint64_t dna_get(unsigned int msr);
 
 #endif /* __ASM_X86_DNA_H__ */

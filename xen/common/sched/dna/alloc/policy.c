@@ -52,27 +52,32 @@ static const char *take_param(const char *word, const struct dna_param *param,
     return at;
 }
 
-const char *dna_set_params(const struct dna_policy *policy, const char *text,
-                           struct dna_state *state)
+const char *dna_parse_params(const struct dna_param *params, const char *text,
+                             uint32_t *values)
 {
-    const struct dna_param *params = policy->params;
     unsigned int i, nr;
 
     for ( nr = 0; params && nr < DNA_MAX_PARAMS && params[nr].name; nr++ )
-        state->params[nr] = params[nr].preset;
+        values[nr] = params[nr].preset;
 
     while ( *text )
     {
         const char *rest = after(text, " ");
 
         for ( i = 0; !rest && i < nr; i++ )
-            rest = take_param(text, &params[i], &state->params[i]);
+            rest = take_param(text, &params[i], &values[i]);
         if ( !rest )
             return text;
         text = rest;
     }
 
     return NULL;
+}
+
+const char *dna_set_params(const struct dna_policy *policy, const char *text,
+                           struct dna_state *state)
+{
+    return dna_parse_params(policy->params, text, state->params);
 }
 
 const char *dna_decide(const struct dna_policy *policy, struct dna_state *state,

@@ -101,6 +101,10 @@ const struct dna_policy *dna_policy_find(const char *name);
 const char *dna_set_params(const struct dna_policy *policy, const char *text,
                            struct dna_state *state);
 
+/* The same for any list of parameters, which may be NULL. */
+const char *dna_parse_params(const struct dna_param *params, const char *text,
+                             uint32_t *values);
+
 /*
  * Call policy->decide(), and trust nothing that it does.  Returns NULL, or why
  * its answer was illegal and has been replaced by the minimums.

@@ -10,6 +10,11 @@ unsigned int vcat_classes(void)
     return vcat.nr_classes;
 }
 
+bool vcat_may_hold(const struct domain *d)
+{
+    return d->vcat && d->vcat->most;
+}
+
 /* One for each vCPU that could be running, if @d's were among them or not. */
 static unsigned int classes_needed(const struct domain *d, bool with)
 {
