@@ -168,6 +168,5 @@ def read_measurements(source: Path | str, partial: bool = False) -> Measurements
     profile = read_profile(source, partial)
     about = profile.about
     notes = {key: about.get(key) for key in ("target", "program", "digest", "interval_us")}
-    if about.get("kernel"):
-        notes["kernel"] = about["kernel"]
+    notes |= {key: about[key] for key in ("kernel", "stall_percent") if about.get(key) is not None}
     return Measurements(str(about["name"]), profile.runs, notes, about["platform"])

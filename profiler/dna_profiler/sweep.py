@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Running one program, alone and from a cold cache, at each configuration."""
 
+import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -79,10 +80,21 @@ def measure(xen: Xen, run: Run, interval_us: int) -> Windows:
     return windows_of(samples)
 
 
+def stall_percent(xen: Xen) -> float | None:
+    """mCFS's intrinsic rate, from one run with the whole machine. None if Xen cannot count it."""
+    if xen.host.run(["xl", "guard-set", "mcfs"]).returncode:
+        return None
+    xen.run_jobs(["--jobs=1", "--cold", "--sample=0"], DRAIN_EVERY_MS, lambda: None)
+    xen.xl("guard-set", "off")
+    usage = json.loads(xen.xl("guard-vcpu-list", "--json", GUEST))[1]
+    return float(round(100 * usage["stalls"] / usage["cycles"], 1))
+
+
 @dataclass(frozen=True)
 class _SweepJob:
     sweep: Sweep
     archive: bytes
+    _stall_percent: dict[Xen, float | None] = field(default_factory=dict)
     cores = 2
 
     @property
@@ -117,9 +129,10 @@ class _SweepJob:
         xen.set_policy("none")
         xen.run_jobs(["--jobs=1", "--sample=0"], round(sweep.timeout_s * 1000) + 100, too_long)
         xen.check_jobs(xen.query("jobs"), GUEST)
+        self._stall_percent[xen] = stall_percent(xen)
 
-    def do(self, xen: Xen, item: Run) -> Windows:
-        return measure(xen, item, self.sweep.interval_us)
+    def do(self, xen: Xen, item: Run) -> tuple[Windows, float | None]:
+        return measure(xen, item, self.sweep.interval_us), self._stall_percent[xen]
 
 
 def _rounds(sweep: Sweep, folder: Path, plan: Record) -> Iterator[list[Run]]:
@@ -169,6 +182,16 @@ def _run_sweep(sweep: Sweep, folder: Path, build: Build, where: Where, about: Re
             f"{done} of {'at most ' * sweep.adaptive}{max(most, done)} runs are already in {folder}"
         )
 
+    stalls = MANIFEST.read(folder).get("stall_percent") if done else None
+
+    def begin(identity: Record) -> None:
+        MANIFEST.write(folder, about | identity, plan=plan, stall_percent=stalls)
+
+    def store(run: Run, result: tuple[Windows, float | None]) -> None:
+        nonlocal stalls
+        write_run(folder, run, result[0])
+        stalls = result[1]
+
     rounds = _rounds(sweep, folder, plan)
     if first := next(rounds, None):
         work = Work(first, rounds, max(most - done, len(first)))
@@ -179,11 +202,13 @@ def _run_sweep(sweep: Sweep, folder: Path, build: Build, where: Where, about: Re
             work=work,
             work_s=work.size * TYPICAL_RUN_S,
             accept=lambda identity: MANIFEST.check(folder, about | identity),
-            begin=lambda identity: MANIFEST.write(folder, about | identity, plan=plan),
-            store=lambda run, windows: write_run(folder, run, windows),
+            begin=begin,
+            store=store,
         )
         spread(batch, where, build)
 
     stored = MANIFEST.read(folder)
     platform = stored["platform"] | {"unit_mbps": sweep.unit_mbps}
-    MANIFEST.write(folder, about | {"build": stored["build"], "platform": platform}, plan=plan)
+    begin({"build": stored["build"], "platform": platform})
+    if stalls is not None:
+        say(f"Alone, it stalls on memory for {stalls}% of its cycles: that is its --qos for mcfs")

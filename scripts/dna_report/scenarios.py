@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
@@ -16,6 +17,10 @@ from dna_common.files import csv_text, write_whole
 from dna_common.progress import columns
 from dna_report.page import FILES, PAGE, save_figure, write_page
 from dna_scripts.scenario_batch import Compared
+
+BAR_INCHES = 0.26
+SWEEP_BARS = 10
+EXPLAINED = " Times are of execution; the slowdown is of the worst."
 
 
 class Row(NamedTuple):
@@ -31,6 +36,45 @@ class Row(NamedTuple):
     worst_latency_ms: float
     slowdown: float
     """Its worst time, over that in the first scenario that has it."""
+
+
+class Progress(NamedTuple):
+    """One task whose throughput is wanted."""
+
+    utilization: float
+    task: str
+    scenario: str
+    mips: float
+    """Millions of instructions in each second of the run."""
+    ratio: float
+    """To the first scenario in which it made any."""
+
+
+def _progress(compared: Compared) -> Iterator[Progress]:
+    file = compared.file
+    for utilization, task in itertools.product(file.utilizations, file.tasks):
+        reference = 0.0
+        for scenario in file.scenarios if task.throughput else ():
+            if own := [
+                run.stats[task.name] / 1e6
+                for case, run in compared.outcomes.items()
+                if case[:2] == (scenario, utilization) and task.name in run.stats
+            ]:
+                mips = float(np.mean(own))
+                reference = reference or mips
+                ratio = round(mips / reference, 3) if reference else 0
+                yield Progress(utilization, task.name, scenario, round(mips, 2), ratio)
+
+
+def _lending(compared: Compared) -> Iterator[str]:
+    for case, run in compared.outcomes.items():
+        for number, core in enumerate(run.cores):
+            if core["donated"] + core["borrowed"] and not case.repeat:
+                yield (
+                    f"{case.scenario}: core {number} donated {core['donated']:,} misses and "
+                    f"borrowed {core['borrowed']:,}. In {core['underruns']:,} ticks it was "
+                    "throttled before it had used its own budget"
+                )
 
 
 def _rows(compared: Compared) -> Iterator[Row]:
@@ -68,50 +112,78 @@ def _schedulable(rows: list[Row], scenario: str) -> str:
     return f"{scenario}: deadlines missed at the lowest utilisation"
 
 
-def _figure(compared: Compared, rows: list[Row], scenarios: list[str]) -> Figure:
-    figure = Figure(figsize=(9, 3.6), layout="constrained")
-    figure.suptitle(f"Target: {compared.target}", size=9, color="0.35", parse_math=False)
-    axes = figure.subplots()
-    if len(compared.file.utilizations) > 1:
-        for scenario, marker in zip(scenarios, itertools.cycle("os^vD")):
-            ratios = _miss_ratios(rows, scenario)
-            axes.plot(list(ratios), list(ratios.values()), marker=marker, label=scenario)
-        axes.set(xlabel="utilisation", ylabel="watched jobs that missed")
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
-    else:
-        labels = [f"{row.task}\n{row.scenario}" for row in rows]
-        worst = axes.bar(labels, [row.worst_ms for row in rows], color="#9ecae1", label="worst")
-        axes.bar(labels, [row.mean_ms for row in rows], color="#0072b2", label="mean")
-        axes.bar_label(worst, [f"{row.slowdown:.2f}x" for row in rows])
-        axes.set(ylabel="execution time, ms", ymargin=0.12)
+def _draw_misses(axes: Axes, rows: list[Row], scenarios: list[str]) -> None:
+    for scenario, marker in zip(scenarios, itertools.cycle("os^vD")):
+        ratios = _miss_ratios(rows, scenario)
+        axes.plot(list(ratios), list(ratios.values()), marker=marker, label=scenario)
+    axes.set(xlabel="utilisation", ylabel="watched jobs that missed")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.legend()
+
+
+def _draw_times(axes: Axes, rows: list[Row]) -> None:
+    labels = [f"{row.task}: {row.scenario}" for row in rows]
+    worst = axes.barh(labels, [row.worst_ms for row in rows], color="#9ecae1", label="worst")
+    axes.barh(labels, [row.mean_ms for row in rows], color="#0072b2", label="mean")
+    axes.bar_label(worst, [f" {row.slowdown:.2f}x" for row in rows])
+    axes.set(xlabel="execution time, ms", xmargin=0.25)
+    axes.invert_yaxis()
+    axes.legend()
+
+
+def _draw_progress(axes: Axes, progress: list[Progress], by_utilization: bool) -> None:
+    at = (f" at {each.utilization:g}" * by_utilization for each in progress)
+    labels = [f"{each.task}: {each.scenario}{next(at)}" for each in progress]
+    bars = axes.barh(labels, [each.mips for each in progress], color="#009e73")
+    axes.bar_label(bars, [f" {each.ratio:.2f}x" for each in progress])
+    axes.set(xlabel="throughput, millions of instructions a second", xmargin=0.12)
+    axes.invert_yaxis()
+
+
+def _figure(
+    compared: Compared, rows: list[Row], progress: list[Progress], scenarios: list[str]
+) -> Figure:
+    swept = len(compared.file.utilizations) > 1
+    bars = (SWEEP_BARS if swept and rows else len(rows), len(progress))
+    inches = [1 + BAR_INCHES * count for count in bars if count]
+    figure = Figure(figsize=(9, sum(inches)), layout="constrained")
+    figure.suptitle(f"Target: {compared.target}", size=9, color="0.35", parse_math=False)
+    panels = figure.subplots(len(inches), height_ratios=inches, squeeze=False)[:, 0]
+    if rows and swept:
+        _draw_misses(panels[0], rows, scenarios)
+    elif rows:
+        _draw_times(panels[0], rows)
+    if progress:
+        _draw_progress(panels[-1], progress, swept)
     return figure
 
 
 def report_scenarios(compared: Compared, output: Path) -> str:
     """Returns a summary for the terminal."""
-    if not (rows := list(_rows(compared))):
+    rows, progress = list(_rows(compared)), list(_progress(compared))
+    if not (rows or progress):
         raise DnaError("no run has finished yet")
     scenarios = [name for name in compared.file.scenarios if name in {r.scenario for r in rows}]
     notes = [_schedulable(rows, each) for each in scenarios] * (len(compared.file.utilizations) > 1)
+    notes += _lending(compared)
     if (done := len(compared.outcomes)) < (planned := len(compared.file.cases)):
         notes.append(f"Only {done} of {planned} runs have finished")
 
-    sheet = csv_text([*Row._fields, "target"], ([*r, compared.about["target"]] for r in rows))
-    write_whole(output / FILES / "scenarios.csv", sheet.encode())
+    lines = [f"Target: {compared.target}." + EXPLAINED * bool(rows)]
+    for name, own in (("scenarios", rows), ("throughput", progress)):
+        if own:
+            fields, target = own[0]._fields, compared.about["target"]
+            sheet = csv_text([*fields, "target"], ([*row, target] for row in own))
+            write_whole(output / FILES / f"{name}.csv", sheet.encode())
+            lines.append(columns([list(fields), *map(list, own)]))
     write_page(
         "scenarios.html",
         output,
         compared=compared,
         rows=rows,
+        progress=progress,
         notes=notes,
-        image=save_figure(_figure(compared, rows, scenarios), output, "scenarios"),
+        image=save_figure(_figure(compared, rows, progress, scenarios), output, "scenarios"),
         record=json.dumps(compared.about, indent=2, ensure_ascii=False),
     )
-    lines = [
-        f"Target: {compared.target}. Times are of execution; the slowdown is of the worst.",
-        columns([list(Row._fields), *map(list, rows)]),
-        *notes,
-        f"Report, figure and CSV: {output / PAGE}, {output / FILES}",
-    ]
-    return "\n".join(lines)
+    return "\n".join([*lines, *notes, f"Report, figure and CSV: {output / PAGE}, {output / FILES}"])

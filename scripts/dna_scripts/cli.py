@@ -125,8 +125,8 @@ def profile(
 ) -> None:
     """Measure PROGRAM from a cold cache at each configuration.
 
-    PROGRAM is controller, stream-filter, cache-bench, cache-bomb, xz, sort or sqlite3, or a
-    command in quotes, such as "gzip -9 -c data.txt". The files that a command names are
+    PROGRAM is controller, stream-filter, cache-bench, cache-bomb, player, xz, sort, sqlite3 or
+    vpxdec, or a command in quotes, such as "gzip -9 -c data.txt". The files that it names are
     copied into the guest with it. With PARSECDIR set, it may be parsec/canneal, splash2x/fft
     or another of those suites' programs.
     """

@@ -2,6 +2,7 @@
 """A folder of scenarios' results, and running what it still lacks."""
 
 import contextlib
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from dna_common.files import csv_text, exclusively, write_whole
 from dna_common.manifest import Manifest
 from dna_common.progress import say
 from dna_emulator.build import Build
+from dna_phasegen.table import read_table, to_bytes
 from dna_scripts import results
 from dna_scripts.results import JOB_COLUMNS, Outcome, Run
 from dna_scripts.scenario_file import Case, Scenarios, read_scenarios
@@ -56,10 +58,18 @@ def read_compared(folder: Path) -> Compared:
 def _jobs_csv(compared: Compared) -> str:
     rows = []
     for (scenario, *which), outcome in compared.outcomes.items():
-        for task, *rest in zip(*(outcome.jobs[n].tolist() for n in JOB_COLUMNS), strict=True):
+        policy = compared.file.scenarios[scenario].policy
+        for task, *rest in zip(*(outcome.jobs.get(n, []) for n in JOB_COLUMNS), strict=True):
             name = outcome.tasks[task].program
-            rows.append([scenario, "none", *which, name, *rest, compared.about["target"]])
+            rows.append([scenario, policy, *which, name, *rest, compared.about["target"]])
     return csv_text(["scenario", *Run._fields, *JOB_COLUMNS, "target"], rows)
+
+
+def _as_stored(file: Scenarios, output: Path) -> dict[str, Any]:
+    """A folder that an earlier release began lacks the keys that are newer."""
+    if MANIFEST.path(output).exists() and (stored := read_compared(output)).file == file:
+        return dict(stored.about["experiment"])
+    return file.model_dump()
 
 
 def run_scenarios(
@@ -74,11 +84,14 @@ def run_scenarios(
             task.name: catalogue.resolve(task.program, build.programs, name=task.name)
             for task in file.tasks
         }
+        tables = {t.name: to_bytes(read_table(Path(t.table))) for t in file.tasks if t.table}
+    digests = {name: hashlib.sha256(data).hexdigest() for name, data in tables.items()}
     about = {
-        "experiment": file.model_dump(),
+        "experiment": _as_stored(file, output),
         "order": list(file.scenarios),
         "target": where.kind,
         "programs": {name: program.digest() for name, program in programs.items()},
+        "tables": digests or None,
         "kernel": kernel and kernel.digest(),
     }
     is_local = where.kind == EMULATOR and not where.dask
@@ -92,7 +105,7 @@ def run_scenarios(
         batch = Batch(
             title="Runs finished",
             folder=output,
-            job=ScenarioJob.of(file, programs, kernel),
+            job=ScenarioJob.of(file, programs, kernel, tables),
             work=Work(todo),
             work_s=len(todo) * (slowdown * file.duration_s + SET_UP_S),
             accept=lambda identity: MANIFEST.check(output, about | identity),

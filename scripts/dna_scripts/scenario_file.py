@@ -32,7 +32,10 @@ class NamedTask(BaseModel):
     start_s: Seconds = 0
     stop_s: Seconds = 0
     partitions: Partitions | None = None
+    budget_ms: Milliseconds | None = None
+    table: str | None = None
     watch: bool = False
+    throughput: bool = False
 
     def at(self, utilization: float) -> Task:
         period_ms = self.period_ms or (self.time_ms or 0) / (utilization * self.share)
@@ -64,11 +67,29 @@ class Grant(BaseModel):
 Number = BeforeValidator(lambda given: {"partitions": given} if type(given) is int else given)
 
 
+class Vcpu(BaseModel):
+    model_config = STRICT
+
+    lock: Annotated[Literal["off", "fine", "coarse", "auto"], AnyCase] = "off"
+    lock_percent: int = Field(default=50, ge=1, le=100)
+    weight: int = Field(default=1024, ge=1, le=65536)
+    qos: float | None = Field(default=None, ge=0, le=99)
+
+
+Guard = Annotated[Literal["bwlock", "reclaim", "maracas", "mcfs"], AnyCase]
+Word = Annotated[str, Field(pattern=r"^[A-Za-z]\w{0,30}$")]
+Share = Annotated[list[Annotated[int, Field(ge=1, le=32)]], Field(min_length=2, max_length=2)]
+
+
 class Scenario(BaseModel):
     model_config = STRICT
 
     tasks: list[str] | None = None
     vcat: dict[str, Annotated[Grant, Number]] = {}
+    policy: Annotated[Word, AnyCase] = "none"
+    shares: list[Share] = []
+    guards: dict[Guard, dict[Word, Annotated[int, Field(ge=0)]]] = {}
+    vcpus: dict[str, Vcpu] = {}
 
 
 class Case(NamedTuple):
@@ -120,6 +141,10 @@ def _check_task(task: NamedTask, file: Scenarios) -> str | None:
         return "start_s must be before stop_s, and both within duration_s"
     if any(task.at(each).period_us not in PERIODS_US for each in file.utilizations):
         return "its period would be outside 100 us to 10^6 s"
+    if task.budget_ms and any(
+        task.at(u).period_us < 1e3 * task.budget_ms for u in file.utilizations
+    ):
+        return "its budget is more than its period"
     beside = (t for t in file.tasks if (t.guest, t.core) == (task.guest, task.core))
     if len({other.partitions for other in beside} - {None}) > 1:
         return "a guest's tasks on one core share their partitions, so give them one number"
@@ -129,13 +154,27 @@ def _check_task(task: NamedTask, file: Scenarios) -> str | None:
 def _check_scenario(name: str, file: Scenarios) -> str | None:
     scenario, names = file.scenarios[name], [task.name for task in file.tasks]
     for kind, asked, known in (
-        ("task", scenario.tasks or [], names),
+        ("task", [*(scenario.tasks or []), *scenario.vcpus], names),
         ("guest", scenario.vcat, file.guests),
     ):
         if unknown := [word for word in asked if word not in known]:
             return f"there is no {kind} {unknown[0]!r}{suggestion(unknown[0], known)}"
-    if not any(task.watch for task in file.tasks_in(name)):
-        return "none of its tasks has watch = true"
+    if not any(task.watch or task.throughput for task in file.tasks_in(name)):
+        return "none of its tasks has watch = true, or throughput = true"
+    if len(scenario.shares) != file.cores * (scenario.policy == "static"):
+        return (
+            f"policy static, and no other, needs shares: [ways, bandwidth] for {file.cores} cores"
+        )
+    for task in file.tasks:
+        own = scenario.vcpus.get(task.name, Vcpu())
+        if own.lock == "auto" and not task.table:
+            return f"an auto lock needs a table, and task {task.name} has none"
+        if own.lock != "off" and "bwlock" not in scenario.guards:
+            return f"task {task.name}'s lock does nothing without guards.bwlock"
+        if (own.weight, own.qos) != (Vcpu().weight, None) and "mcfs" not in scenario.guards:
+            return f"task {task.name}'s weight and qos do nothing without guards.mcfs"
+    if "bwlock" in scenario.guards and all(v.lock == "off" for v in scenario.vcpus.values()):
+        return "guards.bwlock does nothing unless a task has a lock in vcpus"
     if any(g.resize and g.resize.at_s >= file.duration_s for g in scenario.vcat.values()):
         return "a resize must come within duration_s"
     return None
@@ -162,13 +201,14 @@ def _check(file: Scenarios) -> str | None:
 def _explain(problem: Any) -> str:
     place = re.sub(r"^tasks\.(\d+)\.", r"task \1's ", ".".join(map(str, problem["loc"])))
     if problem["type"] == "extra_forbidden":
-        models = (Scenarios, NamedTask, Scenario, Grant, Resize)
+        models = (Scenarios, NamedTask, Scenario, Grant, Resize, Vcpu)
         key, known = problem["loc"][-1], {key for model in models for key in model.model_fields}
         hint = " (it belongs elsewhere)" if key in known else suggestion(key, sorted(known))
         return f"unknown key {place}{hint}"
     if problem["type"] == "missing":
         return f"{place} is missing"
-    wanted = "it takes a { table }" if problem["type"] == "model_type" else problem["msg"].lower()
+    is_table = problem["type"] in ("model_type", "dict_type")
+    wanted = "it takes a { table }" if is_table else problem["msg"].lower()
     return f"{place}: {wanted}, not {problem['input']!r:.60}"
 
 

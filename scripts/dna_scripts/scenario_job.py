@@ -1,20 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Scenarios as work for Xen hosts."""
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
 from dna_common.errors import DnaError
 from dna_scripts.driver import INSTANTS, STALL_MS
 from dna_scripts.results import Outcome, outcome_from_records
-from dna_scripts.scenario_file import Case, Grant, NamedTask, Scenarios
+from dna_scripts.scenario_file import Case, Grant, NamedTask, Scenario, Scenarios, Vcpu
 from dna_targets.xen import DEFAULT_UNIT_MBPS, GUEST, Record, Xen
 from dna_workloads.kernel import Kernel
 from dna_workloads.program import Program, guest_archive
 
 GUEST_MIB = 256
 POLL_MS = 100
+DELAY_S = 0.05
 ONCE = "1000000s"
 FLUSH_GAP = "10ms"
 # No task can have a plus in its name.
@@ -40,10 +42,18 @@ class ScenarioJob:
     file: Scenarios
     archives: dict[str, bytes]
     kernel: Kernel | None
+    tables: Mapping[str, bytes]
+    """By their tasks' names."""
     unit_mbps = DEFAULT_UNIT_MBPS
 
     @classmethod
-    def of(cls, file: Scenarios, programs: Mapping[str, Program], kernel: Kernel | None) -> Self:
+    def of(
+        cls,
+        file: Scenarios,
+        programs: Mapping[str, Program],
+        kernel: Kernel | None,
+        tables: Mapping[str, bytes],
+    ) -> Self:
         grants = [grant for each in file.scenarios.values() for grant in each.vcat.values()]
         resizes = [_resize(grant.resize.partitions) for grant in grants if grant.resize]
         archives = {}
@@ -51,7 +61,7 @@ class ScenarioJob:
             own = [task for task in file.tasks if task.guest == guest]
             setups = [NOTHING, *(_set_up(task) for task in own if task.partitions)]
             archives[guest] = guest_archive([*(programs[t.name] for t in own), *setups, *resizes])
-        return cls(file, archives, kernel)
+        return cls(file, archives, kernel, tables)
 
     @property
     def cores(self) -> int:
@@ -72,13 +82,11 @@ class ScenarioJob:
             xen.xl("dna-unbind", f"{GUEST}-{guest}", "all")
             xen.xl("vcpu-pin", f"{GUEST}-{guest}", 0, "all")
 
-    def _run(self, xen: Xen, options: Sequence[str], watched: set[str] | None) -> list[Record]:
-        """Until the tasks that run `watched` programs, or all, have no jobs left."""
+    def _finish(self, xen: Xen, watched: set[str] | None) -> list[Record]:
+        """Wait until the tasks that run `watched` programs, or all, have no jobs left."""
         jobs: list[Record] = []
         quiet_ms = 0
-        xen.xl("dna-release", "--sample=0", *options)
         while True:
-            xen.host.run(["xl", "dna-wait", f"--timeout={POLL_MS}ms"])
             tasks = [t for t in xen.query("list") if watched is None or t["program"] in watched]
             jobs += (new := xen.query("jobs", "--first", len(jobs)))
             for job in (job for job in new if job["status"]):
@@ -91,11 +99,45 @@ class ScenarioJob:
             quiet_ms = quiet_ms + POLL_MS if is_due and not has_moved else 0
             if quiet_ms > STALL_MS:
                 raise DnaError(f"no job has ended for {quiet_ms} ms:\n{xen.xl('vcat-list')}")
+            xen.host.run(["xl", "dna-wait", f"--timeout={POLL_MS}ms"])
         xen.xl("dna-stop", "--drop")
         self._unbind(xen)
         return jobs
 
+    def _run_once(self, xen: Xen) -> None:
+        xen.xl("dna-release", "--sample=0", "--jobs=1")
+        self._finish(xen, None)
+
+    def _choose(self, xen: Xen, scenario: Scenario) -> None:
+        shares = (f"{c}={w},{b}" for c, (w, b) in zip(xen.cpus, scenario.shares, strict=False))
+        xen.set_policy(scenario.policy, *shares)
+        for name, parameters in scenario.guards.items():
+            xen.xl("guard-set", name, *(f"{key}={value}" for key, value in parameters.items()))
+
+    def _allow(self, xen: Xen, settings: Mapping[str, Vcpu]) -> None:
+        for task in (task for task in self.file.tasks if task.name in settings):
+            own = settings[task.name]
+            options = ("-l", own.lock, "-L", own.lock_percent, "-w", own.weight)
+            qos = "off" if own.qos is None else own.qos
+            xen.xl("guard-vcpu-set", *options, "-q", qos, f"{GUEST}-{task.guest}", self._vcpu(task))
+
+    def _undo(self, xen: Xen, scenario: Scenario) -> None:
+        if scenario.guards:
+            xen.xl("guard-set", "off")
+        if scenario.policy != "none":
+            xen.set_policy("none")
+
     def prepare(self, xen: Xen) -> None:
+        # Hear what Xen refuses before any guest has to boot.
+        for name, scenario in self.file.scenarios.items():
+            try:
+                self._choose(xen, scenario)
+            except DnaError as error:
+                raise DnaError(f"scenario {name}: {error}") from error
+            self._undo(xen, scenario)
+        for name, data in self.tables.items():
+            xen.load_table(data, "--name", name)
+
         for guest, archive in self.archives.items():
             grants = (each.vcat.get(guest) for each in self.file.scenarios.values())
             # Linux looks for CAT only as it boots.
@@ -108,7 +150,7 @@ class ScenarioJob:
         # A vCPU's first job does extra work, which would count against the first scenario.
         for task in self.file.tasks:
             self._bind(xen, task, task.name, "-p", ONCE)
-        self._run(xen, ["--jobs=1"], None)
+        self._run_once(xen)
 
     def _grant(self, xen: Xen, grants: Mapping[str, Grant]) -> None:
         for guest in {guest for each in self.file.scenarios.values() for guest in each.vcat}:
@@ -121,16 +163,42 @@ class ScenarioJob:
         for task in self.file.tasks:
             program = _set_up(task) if task.partitions and task.guest in grants else NOTHING
             self._bind(xen, task, program.name, "-p", ONCE)
-        self._run(xen, ["--jobs=1"], None)
+        self._run_once(xen)
+
+    def _release(self, xen: Xen) -> tuple[dict[str, int], list[Record]]:
+        """Returns the instructions a second of each program, and what the guards have done."""
+        seconds = self.file.duration_s
+        options = ["--sample=0", "--cold", f"--delay={DELAY_S}s", f"--duration={seconds:.9f}s"]
+        if not any(task.throughput for task in self.file.tasks):
+            xen.xl("dna-release", *options)
+            return {}, []
+
+        # In one command, so that none of our own delays fall between the clock and the counts.
+        script = """
+            xl dna-release "$@"; xl dna-info -j; sleep "$0"
+            xl dna-info -j; xl dna-list -j; xl guard-show -j; xl dna-jobs -j
+        """
+        said = xen.run("sh", "-ec", script, f"{DELAY_S + seconds:.6f}", *options)
+        before, after, tasks, cores, jobs = map(json.loads, said.splitlines())
+        elapsed_s = (after["now_ns"] - before["now_ns"]) / 1e9 - DELAY_S
+        rates = {}
+        for task in tasks:
+            own = [j for j in jobs if (j["domid"], j["vcpu"]) == (task["domid"], task["vcpu"])]
+            done = sum(job["instructions"] for job in own[: task["completed"]])
+            rates[task["program"]] = round((done + task["instructions"]) / elapsed_s)
+        return rates, cores
 
     def do(self, xen: Xen, item: Case) -> Outcome:
-        grants, named = self.file.scenarios[item.scenario].vcat, self.file.tasks_in(item.scenario)
+        scenario, named = self.file.scenarios[item.scenario], self.file.tasks_in(item.scenario)
+        grants = scenario.vcat
         self._grant(xen, grants)
 
         tasks = [task.at(item.utilization) for task in named]
         for task, timed in zip(named, tasks, strict=True):
-            until = ("-u", timed.stop_us) if timed.stop_us else ()
-            self._bind(xen, task, task.name, "-p", timed.period_us, "-o", timed.start_us, *until)
+            options: list[object] = ["-p", timed.period_us, "-o", timed.start_us]
+            options += ["-u", timed.stop_us] if timed.stop_us else []
+            options += ["-b", f"{task.budget_ms:.3f}ms"] if task.budget_ms else []
+            self._bind(xen, task, task.name, *options, *(["-t", task.name] if task.table else []))
         watched = {task.name for task in named if task.watch}
         for guest, resize in ((guest, g.resize) for guest, g in grants.items() if g.resize):
             cpu, program = xen.cpus[self._tasks_of(guest)[0].core], _resize(resize.partitions).name
@@ -140,14 +208,20 @@ class ScenarioJob:
 
         numbers = {task.name: number for number, task in enumerate(named)}
         bound = {(t["domid"], t["vcpu"]): numbers.get(t["program"]) for t in xen.query("list")}
-        jobs = self._run(xen, ["--cold", f"--duration={self.file.duration_s:.9f}s"], watched)
+        self._allow(xen, scenario.vcpus)
+        self._choose(xen, scenario)
+        stats, cores = self._release(xen)
+        jobs = self._finish(xen, watched)
+        self._undo(xen, scenario)
+        self._allow(xen, dict.fromkeys(scenario.vcpus, Vcpu()))
+
         jobs = [job | {"task": bound[job["domid"], job["vcpu"]]} for job in jobs]
         jobs = sorted((j for j in jobs if j["task"] is not None), key=lambda job: job["task"])
 
-        start = jobs[0]["release_ns"] - 1000 * tasks[jobs[0]["task"]].start_us
+        start = jobs[0]["release_ns"] - 1000 * tasks[jobs[0]["task"]].start_us if jobs else 0
         for job in jobs:
             job.update({key: job[key] - start for key in job.keys() & INSTANTS})
             job["core"] = xen.cpus.index(job["cpu"])
         listed = [task._asdict() for task in tasks]
-        parts = {"tasks": listed, "jobs": jobs, "decisions": [], "stats": {}, "cores": []}
+        parts = {"tasks": listed, "jobs": jobs, "decisions": [], "stats": stats, "cores": cores}
         return outcome_from_records(parts)

@@ -27,7 +27,7 @@ Try:
   xl dna-release -d 1s -w
   xl dna-jobs
 
-`xl help | grep dna` lists the commands, and `exit` ends the emulator.
+`xl help | grep -E 'dna|guard|vcat'` lists the commands, and `exit` ends the emulator.
 """
 WELCOME_VCAT = """The domain linux has 8 cache partitions of its own, and may be given 12. Try:
 
@@ -53,7 +53,7 @@ def cat_tools(build: Build, start: str) -> bytes:
 
 def open_shell(build: Build, files: Sequence[Path], vcpus: int, vcat: bool = False) -> None:
     """The files are copied to dom0. The guest gets the catalogue, and the programs of tables."""
-    programs = {n: catalogue.from_catalogue(n, build.programs) for n in catalogue.CATALOGUE}
+    programs = {n: catalogue.from_catalogue(n, build.programs) for n in catalogue.BUILT_IN}
     if not any(path.suffix == ".dna" for path in files):
         files = [*files, *sorted(Path(str(resources.files("dna_tables"))).glob("*.dna"))]
     tables = {path.name: read_table(path) for path in files if path.suffix == ".dna"}

@@ -65,6 +65,8 @@ def describe(table: Table) -> str:
         )
     if "method" in notes:
         facts["Method"] = f"{notes['method']}, merging within {notes.get('merge_percent')}%"
+    if "stall_percent" in notes:
+        facts["Stalls"] = f"{notes['stall_percent']}% of its cycles, when alone"
     if "aligned_ms" in notes:
         facts["Aligned"] = f"at cuts {notes['aligned_ms']} ms apart"
 

@@ -57,6 +57,10 @@ def test_an_interrupted_profile_resumes_and_gives_a_sound_table(table):
     assert cells[1, 1].mean_ns > 1.5 * cells[20, 20].mean_ns
     assert cells[1, 1].phases[-1].last == pytest.approx(cells[20, 20].phases[-1].last, rel=0.02)
 
+    # An instruction takes 1 ns, and nearly all the rest is stalls.
+    busy_percent = 100 * cells[20, 20].phases[-1].last / cells[20, 20].mean_ns
+    assert 1 < read_table(table).notes["stall_percent"] < 100 - busy_percent + 3
+
 
 def test_an_experiment_logs_every_job_under_every_policy(table):
     experiment, out = table.with_name("e.toml"), table.with_name("out")

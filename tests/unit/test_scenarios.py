@@ -10,11 +10,13 @@ from helpers import ROOT, dna, dna_refuses, rows_of
 
 EXAMPLES = ROOT / "scripts/examples"
 ISOLATION = (EXAMPLES / "vcat-isolation.toml").read_text()
+RUNS = {"vcat-isolation": 3, "vcat-static": 10, "vcat-dynamic": 12}
+RUNS |= {"bwlock": 7, "reclaim": 2, "maracas": 8, "mcfs": 4, "guards": 11}
 
 
-@pytest.mark.parametrize(("name", "runs"), [("isolation", 3), ("static", 10), ("dynamic", 12)])
+@pytest.mark.parametrize(("name", "runs"), RUNS.items())
 def test_the_examples_are_valid_however_they_were_saved(name, runs, tmp_path):
-    path = EXAMPLES / f"vcat-{name}.toml"
+    path = EXAMPLES / f"{name}.toml"
     (tmp_path / "e.toml").write_text(path.read_text(), "utf-8-sig", newline="\r\n")
     assert read_scenarios(tmp_path / "e.toml") == read_scenarios(path)
     assert len(read_scenarios(path).cases) == runs
@@ -42,6 +44,28 @@ def test_a_mistake_is_named_before_anything_runs(old, new, message, tmp_path):
     (tmp_path / "e.toml").write_text(ISOLATION.replace(old, new))
     assert message in dna_refuses("run", tmp_path / "e.toml", "-o", tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "message"),
+    [
+        ("bwlock", "guards.bwlock =", "# ", "victim's lock does nothing without guards.bwlock"),
+        ("bwlock", "guards.bwlock", "guards.memguard", "'bwlock', 'reclaim', 'maracas' or 'mcfs'"),
+        ("bwlock", "vcpus.victim", "vcpus.victm", "no task 'victm' (did you mean victim?)"),
+        ("bwlock", "vcpus.victim", "# ", "does nothing unless a task has a lock"),
+        ("bwlock", "{ min_mbps = 50 }", "true", "guards.bwlock: it takes a { table }"),
+        ("bwlock", '"coarse"', '"auto"', "an auto lock needs a table"),
+        ("bwlock", "lock_percent", "lock_precent", "did you mean lock_percent?"),
+        ("bwlock", "min_mbps", '"--help"', "should match pattern"),
+        ("reclaim", "[[8, 12], ", "[", "[ways, bandwidth] for 3 cores"),
+        ("reclaim", '"static"', '"even"', "policy static, and no other, needs shares"),
+        ("maracas", "budget_ms = 1", "budget_ms = 21", "its budget is more than its period"),
+        ("mcfs", "guards.mcfs =", "# ", "weight and qos do nothing without guards.mcfs"),
+    ],
+)
+def test_a_mistake_about_guards_is_named_too(name, old, new, message, tmp_path):
+    (tmp_path / "e.toml").write_text((EXAMPLES / f"{name}.toml").read_text().replace(old, new))
+    assert message in dna_refuses("run", tmp_path / "e.toml", "-o", tmp_path / "out")
 
 
 def test_only_xen_runs_scenarios(tmp_path):
