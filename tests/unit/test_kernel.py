@@ -20,7 +20,7 @@ MODULE = b"\x7fELF a module"
 
 
 class Dom0:
-    """Keeps the commands that it is given. Its guest says that it is LITMUS^RT."""
+    """Keeps the commands that it is given. It has no guards, and its guest is LITMUS^RT."""
 
     def __init__(self):
         self.commands, self.files = [], {}
@@ -31,7 +31,8 @@ class Dom0:
         facts = {"cpu_model": "", "ways": 20, "way_kib": 2048, "bandwidth": 20, "unit_mbps": 70}
         facts |= {"least_ways": 1}
         said = f"dna-runner: vCPU 0 {litmus.READY}\n" * 2 if argv[0] == "cat" else json.dumps(facts)
-        return subprocess.CompletedProcess(argv, 0, "[]" if "dna-jobs" in argv else said, "")
+        status = int("guard-set" in argv)
+        return subprocess.CompletedProcess(argv, status, "[]" if "dna-jobs" in argv else said, "")
 
 
 @pytest.fixture(autouse=True)
