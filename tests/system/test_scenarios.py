@@ -4,6 +4,7 @@
 import json
 
 from helpers import ROOT, dna, rows_of
+from system.rig import NOISY
 
 
 def test_partitions_protect_a_task_from_bombs_in_its_own_guest_and_another(build, tmp_path):
@@ -36,6 +37,7 @@ def test_partitions_protect_a_task_from_bombs_in_its_own_guest_and_another(build
     assert rows_of(tmp_path / "out/jobs.csv") == jobs
 
 
+@NOISY
 def test_a_coarse_lock_protects_a_video_decoder_at_the_hogs_cost(build, tmp_path):
     text = (ROOT / "scripts/examples/bwlock.toml").read_text().split("[scenarios.player")[0]
     (tmp_path / "e.toml").write_text(text.replace("duration_s = 0.6", "duration_s = 0.2"))
