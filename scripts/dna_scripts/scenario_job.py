@@ -199,6 +199,9 @@ class ScenarioJob:
             options += ["-u", timed.stop_us] if timed.stop_us else []
             options += ["-b", f"{task.budget_ms:.3f}ms"] if task.budget_ms else []
             self._bind(xen, task, task.name, *options, *(["-t", task.name] if task.table else []))
+        # On a throttled core, a holder's unbound sibling would keep it waiting for IPI replies.
+        for task in (t for t in named if scenario.vcpus.get(t.name, Vcpu()).lock != "off"):
+            xen.xl("vcpu-pin", f"{GUEST}-{task.guest}", 0, xen.cpus[task.core])
         watched = {task.name for task in named if task.watch}
         for guest, resize in ((guest, g.resize) for guest, g in grants.items() if g.resize):
             cpu, program = xen.cpus[self._tasks_of(guest)[0].core], _resize(resize.partitions).name
