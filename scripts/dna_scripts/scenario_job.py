@@ -2,7 +2,7 @@
 """Scenarios as work for Xen hosts."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -121,6 +121,14 @@ class ScenarioJob:
             qos = "off" if own.qos is None else own.qos
             xen.xl("guard-vcpu-set", *options, "-q", qos, f"{GUEST}-{task.guest}", self._vcpu(task))
 
+    def _park_siblings(self, xen: Xen, holder: NamedTask, running: Sequence[NamedTask]) -> None:
+        """A holder spins until its guest's idle vCPUs answer, so keep them off throttled cores."""
+        free = set(range(self.cores)) - {task.core for task in running}
+        cpus = ",".join(str(xen.cpus[core]) for core in free or [holder.core])
+        idle = (task for task in self._tasks_of(holder.guest) if task not in running)
+        for vcpu in (0, *map(self._vcpu, idle)):
+            xen.xl("vcpu-pin", f"{GUEST}-{holder.guest}", vcpu, cpus)
+
     def _undo(self, xen: Xen, scenario: Scenario) -> None:
         if scenario.guards:
             xen.xl("guard-set", "off")
@@ -199,9 +207,8 @@ class ScenarioJob:
             options += ["-u", timed.stop_us] if timed.stop_us else []
             options += ["-b", f"{task.budget_ms:.3f}ms"] if task.budget_ms else []
             self._bind(xen, task, task.name, *options, *(["-t", task.name] if task.table else []))
-        # On a throttled core, a holder's unbound sibling would keep it waiting for IPI replies.
         for task in (t for t in named if scenario.vcpus.get(t.name, Vcpu()).lock != "off"):
-            xen.xl("vcpu-pin", f"{GUEST}-{task.guest}", 0, xen.cpus[task.core])
+            self._park_siblings(xen, task, named)
         watched = {task.name for task in named if task.watch}
         for guest, resize in ((guest, g.resize) for guest, g in grants.items() if g.resize):
             cpu, program = xen.cpus[self._tasks_of(guest)[0].core], _resize(resize.partitions).name

@@ -16,7 +16,7 @@ from dna_workloads import catalogue, ramdisk
 from dna_workloads.program import guest_archive
 from helpers import make_table
 from system import rig
-from system.rig import COMMANDS, MS
+from system.rig import COMMANDS, MS, NOISY
 
 Event = namedtuple("Event", "kind pid vcpu period release deadline")
 START = b"""
@@ -59,7 +59,9 @@ def events(xen):
     return [Event(kind, *map(int, numbers.split())) for kind, numbers in found]
 
 
+@NOISY
 def test_releases_and_deadlines_keep_step_with_xens(xen):
+    """A runner that is interrupted as it dates its first release joins a second time."""
     # Two share a core, and the third starts late and falls behind.
     tasks = [
         Task("short", 0.2, 50_000, core=0, deadline_us=30_000),

@@ -7,6 +7,7 @@ from helpers import ROOT, dna, rows_of
 from system.rig import NOISY
 
 
+@NOISY
 def test_partitions_protect_a_task_from_bombs_in_its_own_guest_and_another(build, tmp_path):
     text = (ROOT / "scripts/examples/vcat-isolation.toml").read_text()
     (tmp_path / "e.toml").write_text(text.replace("duration_s = 0.7", "duration_s = 0.2"))
@@ -21,7 +22,7 @@ def test_partitions_protect_a_task_from_bombs_in_its_own_guest_and_another(build
     )
     assert polluted["execution_ns"] > 1.15 * alone["execution_ns"]
     assert polluted["misses"] > 5 * alone["misses"]
-    # A guest's choice of pages and its kernel's locks move the time by a few per cent.
+    # A guest's choice of pages moves the time by a few per cent, and a wait for a sibling by more.
     assert protected["execution_ns"] < 1.12 * alone["execution_ns"]
     assert protected["misses"] < 2 * alone["misses"]
 
