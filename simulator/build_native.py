@@ -26,7 +26,8 @@ builder.cdef("""
 struct dna_limits { unsigned int ways, bandwidth, min_ways, min_bandwidth; };
 struct dna_share { unsigned int ways, bandwidth; };
 struct dna_table {
-    uint32_t ways, bandwidth, counted; uint64_t blocked_mean_ns, blocked_worst_ns; ...;
+    uint32_t ways, bandwidth, counted; uint64_t blocked_mean_ns, blocked_worst_ns;
+    bool knows_memory; ...;
 };
 struct dna_cursor { int64_t rate[...]; ...; };
 struct dna_grant { uint8_t core; bool way, urgent; };

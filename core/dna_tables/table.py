@@ -23,10 +23,12 @@ VERSION = 2
 TABLE = FileKind("a phase table", rb"DNATABLE.\0\0\0")
 _PREFIX = struct.Struct("<8sII")
 _HEADER = struct.Struct("<IHHIIII32s48s")
-_CONDITIONS = struct.Struct("<QQQ")
+CURVE_POINTS = 8
+_CONDITIONS = struct.Struct(f"<QQQIHH{2 * CURVE_POINTS}I")
 """These follow the header from version 2 on."""
 _CELL = struct.Struct("<QQII")
 _PHASE = struct.Struct("<QQ")
+_MEMORY = struct.Struct("<III")
 _MEASURED = 1
 
 
@@ -35,6 +37,17 @@ class Phase(NamedTuple):
     """Its last instruction. It begins after the last of the phase before."""
     rate: int
     """Instructions a second."""
+
+
+class MemoryUse(NamedTuple):
+    """What one phase asks of memory."""
+
+    misses: int
+    """Cache misses for each million instructions."""
+    lines: int
+    """Lines that are read or written at the bus, for each million instructions."""
+    throttled: int
+    """Millionths of the phase's time that it would save if it had all the bandwidth."""
 
 
 def spans(phases: Sequence[Phase]) -> Iterator[tuple[int, int, int]]:
@@ -59,11 +72,24 @@ class Cell:
     mean_ns: int
     worst_ns: int
     measured: bool = True
+    memory: tuple[MemoryUse, ...] = ()
+    """One for each phase, or none if the misses are unknown."""
 
     def rate_at(self, instruction: float) -> int:
         """The rate in instructions a second. Past the last phase, that phase's rate goes on."""
         at = bisect.bisect_left(self.phases, instruction, key=lambda phase: phase.last)
         return self.phases[min(at, len(self.phases) - 1)].rate
+
+
+class LatencyCurve(NamedTuple):
+    """How a miss's time grows with the load on the bus."""
+
+    cores: int = 0
+    """How many cores made the load, in equal parts."""
+    miss_ns: int = 0
+    """The time of a miss on an empty bus."""
+    points: tuple[tuple[int, int], ...] = ()
+    """Each has the cores' total MB/s, and the nanoseconds that this adds to each miss."""
 
 
 @dataclass(frozen=True)
@@ -109,6 +135,8 @@ class Table:
     """Where it came from and how to run its program. Xen ignores this."""
     counted: Counted = Counted.UNKNOWN
     blocked: Blocked = field(default_factory=Blocked)
+    latency: LatencyCurve = field(default_factory=LatencyCurve)
+    """That of its platform. It has no points if it was not measured."""
 
     def __repr__(self) -> str:
         return f"<Table {self.name}: {self.phase_count} phases in {len(self.cells)} configurations>"
@@ -120,6 +148,10 @@ class Table:
     @property
     def phase_count(self) -> int:
         return sum(len(cell.phases) for cell in self.cells.values())
+
+    @property
+    def knows_memory(self) -> bool:
+        return all(cell.memory for cell in self.cells.values())
 
 
 def printable(text: object) -> str:
@@ -142,8 +174,17 @@ def configs(ways: int, bandwidth: int) -> Iterator[Config]:
     return itertools.product(range(1, ways + 1), range(1, bandwidth + 1))
 
 
+def _conditions(table: Table) -> bytes:
+    cores, miss_ns, points = table.latency
+    padded = (*itertools.chain(*points), *(0, 0) * (CURVE_POINTS - len(points)))
+    flags = int(table.knows_memory)
+    return _CONDITIONS.pack(table.counted, *table.blocked, flags, cores, miss_ns, *padded)
+
+
 def to_bytes(table: Table) -> bytes:
     cells = [table.cells[config] for config in configs(*table.grid)]
+    if any(len(cell.memory) != len(cell.phases) * table.knows_memory for cell in cells):
+        raise DnaError("a table must give the memory use of every phase, or of none")
     try:
         notes = json.dumps(table.notes, sort_keys=True).encode()
     except (RecursionError, TypeError, ValueError) as error:
@@ -155,6 +196,7 @@ def to_bytes(table: Table) -> bytes:
                 for c in cells
             ]
             + [_PHASE.pack(*phase) for cell in cells for phase in cell.phases]
+            + [_MEMORY.pack(*use) for cell in cells for use in cell.memory]
         )
         checked = _HEADER.pack(
             _PREFIX.size + _HEADER.size + _CONDITIONS.size + len(body) + len(notes),
@@ -165,7 +207,7 @@ def to_bytes(table: Table) -> bytes:
             table.platform.unit_mbps,
             check_name(table.name).encode(),
             table.platform.cpu.encode(),
-        ) + _CONDITIONS.pack(table.counted, *table.blocked)
+        ) + _conditions(table)
     except struct.error as error:
         raise DnaError("a size, time, rate or count is too large for a table") from error
     checked += body + notes
@@ -183,20 +225,33 @@ def from_bytes(data: bytes) -> Table:
     loaded = native.LoadedTable(data)  # This runs Xen's own validator, so we need no other.
     _, version, _ = _PREFIX.unpack_from(data)
     _, ways, bandwidth, count, _, way_kib, unit, name, cpu = _HEADER.unpack_from(data, _PREFIX.size)
-    cells_at = _PREFIX.size + _HEADER.size + (_CONDITIONS.size if version > 1 else 0)
+    cells_at, latency = _PREFIX.size + _HEADER.size, LatencyCurve()
+    if version > 1:
+        cores, miss_ns, *numbers = _CONDITIONS.unpack_from(data, cells_at)[4:]
+        points = tuple(each for each in zip(numbers[::2], numbers[1::2], strict=True) if each[0])
+        cells_at, latency = cells_at + _CONDITIONS.size, LatencyCurve(cores, miss_ns, points)
     phases_at = cells_at + ways * bandwidth * _CELL.size
-    notes_at = phases_at + count * _PHASE.size
+    memory_at = phases_at + count * _PHASE.size
+    notes_at = memory_at + count * _MEMORY.size * loaded.knows_memory
 
-    phases = itertools.starmap(Phase, _PHASE.iter_unpack(data[phases_at:notes_at]))
+    phases = itertools.starmap(Phase, _PHASE.iter_unpack(data[phases_at:memory_at]))
+    memory = itertools.starmap(MemoryUse, _MEMORY.iter_unpack(data[memory_at:notes_at]))
     cells = {
-        config: Cell(tuple(itertools.islice(phases, length)), mean, worst, bool(flags & _MEASURED))
+        config: Cell(
+            phases=tuple(itertools.islice(phases, length)),
+            mean_ns=mean,
+            worst_ns=worst,
+            measured=bool(flags & _MEASURED),
+            memory=tuple(itertools.islice(memory, length)),
+        )
         for config, (mean, worst, length, flags) in zip(
             configs(ways, bandwidth), _CELL.iter_unpack(data[cells_at:phases_at]), strict=True
         )
     }
     name, cpu = (text.partition(b"\0")[0].decode() for text in (name, cpu))
     platform, notes = Platform(cpu, way_kib, unit), _parse_notes(data[notes_at:])
-    return Table(name, cells, platform, notes, Counted(loaded.counted), Blocked(*loaded.blocked_ns))
+    counted, blocked = Counted(loaded.counted), Blocked(*loaded.blocked_ns)
+    return Table(name, cells, platform, notes, counted, blocked, latency)
 
 
 def read_table(path: Path | str) -> Table:

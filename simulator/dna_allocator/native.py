@@ -60,6 +60,7 @@ class LoadedTable:
         self.pointer = ffi.cast("struct dna_table *", self._memory)
         _refuse(lib.dna_table_build(data, self.pointer))
         self.counted: int = self.pointer.counted
+        self.knows_memory: bool = self.pointer.knows_memory
         self.blocked_ns: tuple[int, int] = (
             self.pointer.blocked_mean_ns,
             self.pointer.blocked_worst_ns,

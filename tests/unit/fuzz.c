@@ -14,7 +14,7 @@
 #include "policy.h"
 #include "reader.h"
 
-#define HEADER_BYTES    144
+#define HEADER_BYTES    216
 #define CELL_BYTES      24
 #define PHASE_BYTES     16
 #define MAX_PHASES      6

@@ -29,7 +29,7 @@ TABLE = replace(
     blocked=Blocked(5, 9),
 )
 DATA = to_bytes(TABLE)
-CELLS, PHASES = 144, 144 + 6 * 24
+CELLS, PHASES = 216, 216 + 6 * 24
 
 
 def test_a_stored_version_1_table_opens_whole_as_one_that_counted_only_the_guest():

@@ -16,9 +16,16 @@
 #define AT_CPU          72
 #define AT_COUNTED      120     /* version 1's header ends here */
 #define AT_BLOCKED      128
-#define HEADER_BYTES    144
+#define AT_FLAGS        144
+#define AT_CURVE        148
+#define AT_POINTS       152
+#define HEADER_BYTES    216
 #define CELL_BYTES      24
 #define PHASE_BYTES     16
+#define MEMORY_BYTES    12
+#define POINT_BYTES     8
+
+#define FLAG_MEMORY     1
 
 /* How much one step does. */
 #define STEP_BYTES      16384
@@ -39,6 +46,11 @@ static uint64_t little_endian(const uint8_t *at, unsigned int bytes)
 static unsigned int header_bytes(const uint8_t *file)
 {
     return little_endian(file + AT_VERSION, 4) == 1 ? AT_COUNTED : HEADER_BYTES;
+}
+
+static bool has_memory(const uint8_t *file)
+{
+    return header_bytes(file) > AT_FLAGS && (file[AT_FLAGS] & FLAG_MEMORY);
 }
 
 static const char *check_frame(const uint8_t *file, size_t size)
@@ -80,7 +92,8 @@ static const char *measure(const uint8_t *file, size_t size, size_t *bytes)
     if ( phases > DNA_MAX_PHASES )
         return "the table has more than the limit of 65536 phases";
     if ( size != header_bytes(file) + ways * bandwidth * CELL_BYTES +
-                 phases * PHASE_BYTES + little_endian(file + AT_NOTES, 4) )
+                 phases * (PHASE_BYTES + has_memory(file) * MEMORY_BYTES) +
+                 little_endian(file + AT_NOTES, 4) )
         return "the table is corrupt (its parts do not add up to its size)";
 
     *bytes = sizeof(struct dna_table) +
@@ -125,9 +138,44 @@ static const char *add_to_checksum(struct dna_reader *r)
     return measure(r->file, r->size, &r->bytes);
 }
 
+static const char *read_curve(const uint8_t *file, struct dna_curve *curve)
+{
+    struct dna_point last = { 0, 0 };
+    unsigned int i;
+
+    curve->cores = little_endian(file + AT_CURVE, 2);
+    curve->miss_ns = little_endian(file + AT_CURVE + 2, 2);
+
+    for ( i = 0; i < DNA_CURVE_POINTS; i++ )
+    {
+        const uint8_t *at = file + AT_POINTS + i * POINT_BYTES;
+        struct dna_point point = {
+            little_endian(at, 4), little_endian(at + 4, 4),
+        };
+
+        if ( !point.mbps && !point.wait_ns )
+            continue;
+        if ( i != curve->nr || point.mbps <= last.mbps ||
+             point.wait_ns < last.wait_ns )
+            return "the latency curve's points must rise";
+        curve->points[curve->nr++] = last = point;
+    }
+
+    if ( last.mbps > DNA_MAX_MBPS || last.wait_ns > DNA_MAX_MISS_NS ||
+         curve->miss_ns > DNA_MAX_MISS_NS )
+        return "the latency curve is past its limits of 10^7 MB/s and 60 us";
+    if ( curve->nr && (curve->cores < 2 || !curve->miss_ns) )
+        return "a latency curve needs two cores or more, and a miss's time";
+
+    return NULL;
+}
+
 static const char *read_conditions(const uint8_t *file, struct dna_table *table)
 {
     uint64_t counted;
+
+    table->knows_memory = has_memory(file);
+    table->curve = (struct dna_curve){ .nr = 0 };
 
     /*
      * Version 1 does not say what was counted.  If it names a CPU it is from
@@ -151,8 +199,10 @@ static const char *read_conditions(const uint8_t *file, struct dna_table *table)
     if ( table->blocked_worst_ns < table->blocked_mean_ns ||
          table->blocked_worst_ns > DNA_MAX_RUN_NS )
         return "blocked times must satisfy mean <= worst <= 10^5 seconds";
+    if ( little_endian(file + AT_FLAGS, 4) > FLAG_MEMORY )
+        return "the table has a flag that is not known";
 
-    return NULL;
+    return read_curve(file, &table->curve);
 }
 
 static const char *read_header(const uint8_t *file, struct dna_table *table)
@@ -211,13 +261,29 @@ static const char *read_cell(struct dna_reader *r)
     return NULL;
 }
 
+/* @at is where the phase's memory use is in the file. */
+static const char *read_memory(const uint8_t *at, struct dna_phase *phase)
+{
+    phase->misses = little_endian(at, 4);
+    phase->lines = little_endian(at + 4, 4);
+    phase->throttled = little_endian(at + 8, 4);
+
+    if ( phase->lines < phase->misses )
+        return "a phase has more misses than lines of traffic";
+    if ( phase->throttled > DNA_MILLION )
+        return "a phase is throttled for more than all of its time";
+
+    return NULL;
+}
+
 /* A cell's phases are read from last to first, adding up the time to come. */
 static const char *read_phase(struct dna_reader *r)
 {
     struct dna_table *table = r->table;
     uint32_t i = table->cells[r->cell].first_phase + --r->at;
-    const uint8_t *at = r->file + header_bytes(r->file) + i * PHASE_BYTES +
-                        table->ways * table->bandwidth * CELL_BYTES;
+    const uint8_t *phases = r->file + header_bytes(r->file) +
+                            table->ways * table->bandwidth * CELL_BYTES;
+    const uint8_t *at = phases + i * PHASE_BYTES;
     uint64_t last = little_endian(at, 8), rate = little_endian(at + 8, 8);
     uint64_t before = r->at ? little_endian(at - PHASE_BYTES, 8) : 0;
     unsigned int row = r->cell / table->bandwidth;
@@ -238,7 +304,9 @@ static const char *read_phase(struct dna_reader *r)
             table->longest = last;
     }
 
-    table->phases[i] = (struct dna_phase){ last, rate, r->ns };
+    table->phases[i] = (struct dna_phase){
+        .last = last, .rate = rate, .ns_after = r->ns,
+    };
     table->boundaries[i] = (struct dna_boundary){
         .first = before ? before + 1 : 0,
         .rate = rate,
@@ -253,7 +321,10 @@ static const char *read_phase(struct dna_reader *r)
 
     r->cell += !r->at;
 
-    return NULL;
+    return table->knows_memory
+           ? read_memory(phases + table->nr_phases * PHASE_BYTES +
+                         i * MEMORY_BYTES, &table->phases[i])
+           : NULL;
 }
 
 static const char *read_item(struct dna_reader *r)

@@ -22,6 +22,12 @@
 #define DNA_COUNTED_ALL         0xfU
 
 #define DNA_NS_PER_S            1000000000ULL
+#define DNA_MILLION             1000000U
+
+/* Limits of a latency curve. */
+#define DNA_CURVE_POINTS        8
+#define DNA_MAX_MBPS            10000000
+#define DNA_MAX_MISS_NS         60000
 
 /* In a grid, rows are ways and columns are bandwidth, both counted from 1. */
 #define DNA_ROWS    (DNA_MAX_WAYS + 3)
@@ -35,6 +41,24 @@ struct dna_phase {
     uint64_t last;              /* its last instruction, counting from 1 */
     uint64_t rate;              /* instructions a second */
     uint64_t ns_after;          /* how long the later phases take */
+
+    /* These three are zero unless the table knows its memory use. */
+    uint32_t misses;            /* for each million instructions */
+    uint32_t lines;             /* read or written at the bus, likewise */
+    uint32_t throttled;         /* millionths of its time */
+};
+
+/*
+ * A platform's latency against load.  When @cores alike cores move @mbps
+ * between them, each of their misses takes @wait_ns longer than it would alone.
+ */
+struct dna_curve {
+    uint32_t cores;
+    uint32_t miss_ns;           /* the time of a miss on an empty bus */
+    uint32_t nr;                /* of points; zero if it was not measured */
+    struct dna_point {
+        uint32_t mbps, wait_ns; /* the first rises, and the second never falls */
+    } points[DNA_CURVE_POINTS];
 };
 
 /* One configuration of ways and bandwidth. */
@@ -62,6 +86,8 @@ struct dna_table {
     /* How long a job sleeps or waits, which its run times leave out. */
     uint64_t blocked_mean_ns, blocked_worst_ns;
     uint64_t shortest, longest; /* runs, in instructions */
+    bool knows_memory;          /* its phases hold their misses */
+    struct dna_curve curve;
     struct dna_cell *cells;
     struct dna_phase *phases;           /* cell by cell */
     struct dna_boundary *boundaries;    /* sorted, ending in a sentinel */
