@@ -16,10 +16,17 @@ from dna_core.errors import DnaError
 from dna_core.files import open_atomically
 from dna_experiments.spec import Task
 
-JOB_COLUMNS = (
+CSV_COLUMNS = (
     *("task", "core", "job", "release_ns", "deadline_ns", "finish_ns", "start_ns"),
     *("execution_ns", "instructions", "references", "misses"),
 )
+"""Those of a job's columns that jobs.csv has. The rest would nearly double its size."""
+PARTS = (
+    *("queued_ns", "preempted_ns", "blocked_ns", "throttled_ns"),
+    *("xen_ns", "housekeeping_ns", "running_ns"),
+)
+"""They add up to a job's response time. docs/explain.md defines them."""
+JOB_COLUMNS = (*CSV_COLUMNS, *PARTS, "ways_ns", "bandwidth_ns", "preemptions")
 DECISION_COLUMNS = (
     *("time_ns", "core", "task", "job", "seen_ns", "instructions", "deadline_ns"),
     *("ways", "bandwidth", "mask"),
@@ -36,6 +43,7 @@ class Outcome:
 
     tasks: list[Task]
     jobs: Columns
+    """Runs that version 0.1.0 made have no more than the CSV_COLUMNS."""
     decisions: Columns
     """Empty unless they were logged. An idle core's task is IDLE."""
     stats: dict[str, int] = field(default_factory=dict)
@@ -94,11 +102,12 @@ def columns_of(records: Sequence[dict[str, Any]], names: Sequence[str]) -> Colum
     def number(value: int | str | None) -> int:
         return int(value, 16) if isinstance(value, str) else IDLE if value is None else value
 
+    names = [name for name in names if not records or name in records[0]]
     return {name: np.array([number(r[name]) for r in records], dtype=np.int64) for name in names}
 
 
 def _from_scenarios_version_1(stored: Outcome) -> Outcome:
     """That kept throughput in `stats` and the guards in `cores`. Its tasks had the run's load."""
     tasks = [task._replace(utilization=0) for task in stored.tasks]
-    jobs = stored.jobs or columns_of([], JOB_COLUMNS)
+    jobs = stored.jobs or columns_of([], CSV_COLUMNS)
     return Outcome(tasks, jobs, {}, throughput=stored.stats, guards=stored.cores)

@@ -14,7 +14,7 @@ from dna_core.files import csv_text
 from dna_core.manifest import Manifest
 from dna_core.outputs import FileKind
 from dna_experiments.experiment_file import Experiment
-from dna_experiments.outcome import DECISION_COLUMNS, IDLE, JOB_COLUMNS, ONLY_IF_BUSY, Outcome
+from dna_experiments.outcome import CSV_COLUMNS, DECISION_COLUMNS, IDLE, ONLY_IF_BUSY, Outcome
 from dna_experiments.plan import File, planned_runs
 from dna_experiments.scenario_file import Scenarios
 from dna_experiments.schema import MAX_RUNS
@@ -65,17 +65,17 @@ class Layout(NamedTuple):
 
 
 EXPERIMENT = Layout(
-    Manifest("results", 2, _REQUIRED, oldest_version=2),
+    Manifest("results", 3, _REQUIRED, oldest_version=2),
     _ExperimentAbout,
     "policy",
-    (*_RUN_COLUMNS, *JOB_COLUMNS, "program", "target"),
+    (*_RUN_COLUMNS, *CSV_COLUMNS, "program", "target"),
     (*_RUN_COLUMNS, *DECISION_COLUMNS, "target"),
 )
 SCENARIOS = Layout(
     Manifest("scenarios", 2, _REQUIRED),
     _About[Scenarios],
     "scenario",
-    ("scenario", *_RUN_COLUMNS, *JOB_COLUMNS, "target"),
+    ("scenario", *_RUN_COLUMNS, *CSV_COLUMNS, "target"),
     ("scenario", *_RUN_COLUMNS, *DECISION_COLUMNS, "target"),
 )
 
@@ -148,7 +148,7 @@ class Results:
 
     def _job_lines(self, run: Run, outcome: Outcome) -> Iterator[str]:
         """There can be millions of jobs, so one format string is applied to many rows at once."""
-        numeric = [name for name in JOB_COLUMNS if name in outcome.jobs and name != "task"]
+        numeric = [name for name in CSV_COLUMNS if name in outcome.jobs and name != "task"]
         rows = np.column_stack([outcome.jobs[name] for name in numeric])
         fields = self._run_fields(run) | dict.fromkeys(numeric, "%d")
         for number, task in enumerate(outcome.tasks):
