@@ -13,6 +13,7 @@ import click
 
 from dna_allocator import native
 from dna_cli import allocation, experiment_commands, table_commands
+from dna_cli.explain import explain
 from dna_cli.options import FILE, GRID_SIZE, SOURCE, on_target, to_folder, with_kernel
 from dna_cli.shell import open_shell
 from dna_core.console import columns, say
@@ -158,7 +159,7 @@ def profile(
     say(f"The profile is complete. Next: dna phases {output} -o {chosen.name}.dna")
 
 
-for command in (*vars(table_commands).values(), *vars(experiment_commands).values()):
+for command in (explain, *vars(table_commands).values(), *vars(experiment_commands).values()):
     if isinstance(command, click.Command):
         main.add_command(command)
 

@@ -43,7 +43,7 @@ class Outcome:
 
     tasks: list[Task]
     jobs: Columns
-    """Runs that version 0.1.0 made have no more than the CSV_COLUMNS."""
+    """In order of task and then job. Runs from earlier releases have only CSV_COLUMNS."""
     decisions: Columns
     """Empty unless they were logged. An idle core's task is IDLE."""
     stats: dict[str, int] = field(default_factory=dict)
@@ -59,6 +59,10 @@ class Outcome:
     def end_ns(self) -> int:
         """When the last job finished."""
         return int(self.jobs["finish_ns"].max(initial=0))
+
+    @property
+    def has_parts(self) -> bool:
+        return PARTS[0] in self.jobs
 
     def write(self, path: Path) -> None:
         about = {"tasks": [task._asdict() for task in self.tasks]}

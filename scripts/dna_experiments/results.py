@@ -133,6 +133,35 @@ class Results:
                 raise DnaError(f"that run of {run.variant} has not finished: run dna run again")
         return runs
 
+    def matching(
+        self, variant: str | None, utilization: float | None, taskset: int | None
+    ) -> list[Run]:
+        """The finished runs that have those values. None matches any."""
+        wanted = variant if variant in (None, *self.file.variants) else str(variant).lower()
+        runs = [
+            run
+            for run in self.finished
+            if wanted in (None, run.variant)
+            and utilization in (None, run.utilization)
+            and taskset in (None, run.taskset)
+        ]
+        # If there are none, `select` says what there is to choose from.
+        return runs or self.select([variant] if variant else [], utilization, taskset or 0)
+
+    def task_names(self, outcome: Outcome) -> list[str]:
+        """As jobs.csv has them."""
+        return [str(self._task_field(outcome, number)) for number in range(len(outcome.tasks))]
+
+    def job_record(self, run: Run, outcome: Outcome, row: int) -> dict[str, Any]:
+        """All that is stored about one job, with its run and task named as in jobs.csv."""
+        job = {name: int(values[row]) for name, values in outcome.jobs.items()}
+        names = {self.layout.variant_column: run.variant, "utilization": run.utilization}
+        return names | {
+            "taskset": run.taskset,
+            **job,
+            "task": self._task_field(outcome, job["task"]),
+        }
+
     def _run_fields(self, run: Run) -> dict[str, object]:
         """The CSV fields that all of a run's rows share. No name can need quotes."""
         return {

@@ -14,6 +14,7 @@ from dna_experiments.outcome import Outcome
 from dna_experiments.results import Results
 from dna_experiments.spec import Run
 from dna_report.statistics import Bootstrap, Estimate, Floats, Taskset, wilson
+from dna_report.tasks import Totals, task_totals
 
 TAIL = 1e-4
 LATENCIES = {"mean": "Mean", "p9999": "99.99th percentile", "worst": "Worst"}
@@ -30,6 +31,7 @@ class Sample(NamedTuple):
     at_most: NDArray[np.int64]
     """How many jobs are within each step of NORMALISED."""
     stats: dict[str, int]
+    tasks: list[Totals]
 
     @classmethod
     def of(cls, outcome: Outcome) -> Self:
@@ -37,7 +39,9 @@ class Sample(NamedTuple):
         allowed = outcome.jobs["deadline_ns"] - outcome.jobs["release_ns"]
         at_most = np.searchsorted(np.sort(latency / allowed), NORMALISED, side="right")
         missed = int((latency > allowed).sum())
-        return cls(np.sort(latency)[::-1] / 1e6, missed, at_most, outcome.stats)
+        return cls(
+            np.sort(latency)[::-1] / 1e6, missed, at_most, outcome.stats, task_totals(outcome)
+        )
 
 
 def _tail(samples: Sequence[Sample], weights: Floats, jobs: Floats) -> Floats:

@@ -16,6 +16,7 @@ TIMELINE = Picture.of(
     b"milliseconds since the start",
     [(13, 1.3 + (0.6 + rows) * runs) for rows in (1, 3) for runs in range(1, 8)],
 )
+JOB_PICTURE = Picture.of("dna explain", b"milliseconds, in total")
 
 
 def sheet_kind(columns: str) -> FileKind:

@@ -7,10 +7,12 @@ import numpy as np
 
 from dna_core.console import columns
 from dna_experiments.results import Results
+from dna_experiments.spec import Run
 from dna_report.comparison import Comparison
 from dna_report.latencies import LATENCIES, NORMALISED, Analysis, Group
 from dna_report.policy_figures import DRAWERS, all_figures
 from dna_report.sheets import UTILIZATION, Column, Sheet, Value, decision_costs
+from dna_report.tasks import task_sheets
 
 FIGURES = tuple(DRAWERS)
 SHEET_HEADERS = {
@@ -98,6 +100,11 @@ def _summary(analysis: Analysis) -> list[str]:
 def compare(results: Results) -> Comparison:
     analysis = Analysis.of(results)
     stats = {p: ([s.stats for s in g.samples], g.bootstrap) for p, g in analysis.overall.items()}
+    totals = {
+        Run(policy, *taskset): sample.tasks
+        for policy, group in analysis.overall.items()
+        for taskset, sample in zip(analysis.sets, group.samples, strict=True)
+    }
     count = len(analysis.sets)
     return Comparison(
         title=f"{', '.join(analysis.policies)} on {count} task set{'s' * (count > 1)}",
@@ -109,6 +116,7 @@ def compare(results: Results) -> Comparison:
             "reduction": reductions(analysis),
             "cdf": cdfs(analysis),
             "decision-cost": decision_costs(POLICY, stats),
+            **task_sheets(results, totals),
         },
         figures=all_figures(analysis),
         summary=_summary(analysis),

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from dna_core.outputs import FileKind, check_all
 from dna_experiments.results import SCENARIOS, Layout, Results
-from dna_report import policies, scenarios
+from dna_report import policies, scenarios, tasks
 from dna_report.outputs import FIGURE, FILES, PAGE, PAGE_KIND, TIMELINE, TIMELINE_FILE, sheet_kind
 from dna_report.slices import SCENARIO_LIMITS
 from dna_report.statistics import RESAMPLES, Estimate, Taskset
@@ -26,7 +26,7 @@ def _kinds(layout: Layout) -> dict[str, FileKind]:
     """Every file that a report on such a folder may write."""
     part = scenarios if layout is SCENARIOS else policies
     costs = f"{layout.variant_column},cost_mean_us,cost_mean_us_low"
-    headers = part.SHEET_HEADERS | {"decision-cost": costs}
+    headers = part.SHEET_HEADERS | tasks.SHEET_HEADERS | {"decision-cost": costs}
     return {
         PAGE: PAGE_KIND,
         TIMELINE_FILE: TIMELINE,

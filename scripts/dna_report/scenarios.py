@@ -19,6 +19,7 @@ from dna_experiments.spec import NamedTask, Run
 from dna_report.comparison import Comparison, new_figure
 from dna_report.sheets import UTILIZATION, Column, Sheet, decision_costs
 from dna_report.statistics import Bootstrap, Estimate, error_bars
+from dna_report.tasks import task_sheets, task_totals
 
 FIGURES = ("scenarios",)
 SHEET_HEADERS = {
@@ -225,6 +226,7 @@ def compare(results: Results) -> Comparison:
         if runs := [run for run in outcomes if run.variant == scenario]:
             stats[scenario] = [outcomes[r].stats for r in runs], Bootstrap([r[1:] for r in runs])
     sheets["decision-cost"] = decision_costs(SCENARIO, stats)
+    sheets |= task_sheets(results, {run: task_totals(each) for run, each in outcomes.items()})
     figures = {"scenarios": _figure(results, times, throughputs, watched)}
     sets = sorted({run[1:] for run in outcomes})
     return Comparison(file.title, "scenarios.html", sets, sheets, figures, summary, caveat, notes)

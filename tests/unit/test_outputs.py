@@ -158,10 +158,9 @@ def test_a_picture_replaces_only_one_from_the_same_command(tmp_path, suffix):
     assert_refused(path, tmp_path, *show)
 
     outcomes = {run: results.outcome(run) for run in results.finished}
-    for figure, own, other in (
-        (plot(TABLE), show, timeline),
-        (draw_timeline(results, outcomes, (0, SHOWN_NS)), timeline, show),
-    ):
+    drawn = draw_timeline(results, outcomes, (0, SHOWN_NS))
+    drawn.set_size_inches(13, 1.3 + 3.6 * len(outcomes))  # Its size in version 0.1.0.
+    for figure, own, other in ((plot(TABLE), show, timeline), (drawn, timeline, show)):
         figure.savefig(path, dpi=110)  # As version 0.1.0 saved it.
         unmarked = path.read_bytes()
         dna(*own)

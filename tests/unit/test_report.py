@@ -13,10 +13,11 @@ import pytest
 from dna_experiments.outcome import JOB_COLUMNS, Outcome
 from dna_experiments.results import read_results
 from dna_experiments.spec import Run, Task
+from dna_report.lanes import BAR_HEIGHT
 from dna_report.perfetto import trace
 from dna_report.slices import slices
 from dna_report.statistics import wilson
-from dna_report.timeline import BAR_HEIGHT, draw_timeline
+from dna_report.timeline import draw_timeline
 from helpers import ROOT, SHIPPED, dna, dna_refuses, rows_of
 
 
