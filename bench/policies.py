@@ -81,7 +81,7 @@ def tally(case: Case, policy: str) -> list[tuple[int, int, int, float]]:
                 met += bool(loads.max() * case.longer <= 1)
                 continue
             made = periodic_tasks(plan, plan.spec(Run("dna", utilization, number), tasks))
-            made = [p._replace(truth=truth[t.program]) for p, t in zip(made, tasks, strict=True)]
+            made = [p._replace(actual=truth[t.program]) for p, t in zip(made, tasks, strict=True)]
             jobs, _ = simulate(name, plan.limits, case.cores, made, settings=settings)
             late = int((jobs["finish_ns"] > jobs["deadline_ns"]).sum())
             met, missed, count = met + (not late), missed + late, count + len(jobs["job"])

@@ -8,7 +8,7 @@ from cffi import FFI
 
 SOURCE = Path("xen/common/sched/dna/alloc")
 
-FILES = sorted([*SOURCE.glob("*.[ch]"), *Path("simulator").glob("sim.[ch]")])
+FILES = sorted([*SOURCE.glob("*.[ch]"), *Path("simulator").glob("sim*.[ch]")])
 DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in FILES)).hexdigest()[:12]
 
 builder = FFI()
@@ -16,6 +16,7 @@ builder.cdef("""
 #define DNA_MAX_WAYS ...
 #define DNA_MAX_BANDWIDTH ...
 #define DNA_MAX_CORES ...
+#define DNA_MAX_CORE_TASKS ...
 #define DNA_MAX_PHASES ...
 #define DNA_MAX_FILE_SIZE ...
 #define DNA_MAX_INSTRUCTIONS ...
@@ -32,23 +33,32 @@ struct dna_table {
 struct dna_cursor { int64_t rate[...]; ...; };
 struct dna_grant { uint8_t core; bool way, urgent; };
 struct dna_trace { unsigned int nr; struct dna_grant grants[...]; };
-struct dna_running { struct dna_cursor *job; int64_t slack; uint32_t demand; bool fresh, busy; };
+struct dna_running {
+    struct dna_cursor *job; int64_t slack; uint32_t demand; bool fresh, busy; uint64_t done;
+    int64_t spare;
+};
 struct dna_state {
     struct dna_limits limits;
     unsigned int nr_cores;
     struct dna_running cores[...];
     struct dna_share fixed[...], refused[...];
     struct dna_trace *trace;
-    int64_t now;
+    int64_t now, tick;
+    bool guaranteed;
     ...;
 };
 struct dna_param { const char *name; uint32_t default_value, min, max; };
-struct dna_load { const struct dna_table *table; uint64_t period; unsigned int core; };
+struct dna_load {
+    const struct dna_table *table; uint64_t period; unsigned int core; uint64_t deadline;
+};
+struct dna_verdict { uint32_t table, bus, refill, blocked, xen; bool passes; };
+struct dna_layout { uint32_t masks[...]; ...; };
+struct dna_write { uint32_t core, mask; };
 struct dna_plan_space { ...; };
 struct dna_policy {
     const char *name;
     const struct dna_param *params;
-    bool needs_tables, needs_jobs, needs_slack, needs_demand, scales;
+    bool needs_tables, needs_jobs, needs_slack, needs_demand, skips_rates, scales;
     bool (*plan)(struct dna_state *, const struct dna_load *, unsigned int,
                  struct dna_plan_space *);
     void (*decide)(struct dna_state *, struct dna_share *);
@@ -75,8 +85,12 @@ unsigned int dna_default_min_ways(unsigned int);
 const char *dna_limits_check(const struct dna_limits *, unsigned int);
 
 uint32_t dna_mask(unsigned int, unsigned int);
-bool dna_lay_out(const struct dna_share *, unsigned int, unsigned int, unsigned int, uint32_t *);
-unsigned int dna_write_order(const uint32_t *, const uint32_t *, unsigned int, uint8_t *);
+bool dna_lay_out(struct dna_layout *, const struct dna_share *, unsigned int, uint32_t,
+                 unsigned int, unsigned int);
+unsigned int dna_order_writes(const uint32_t *, const uint32_t *, unsigned int, struct dna_write *);
+struct dna_verdict dna_test_core(struct dna_state *, unsigned int, const struct dna_load *,
+                                 unsigned int);
+extern double TUNE[8];
 
 struct dna_jobs {
     int64_t start, period, deadline; uint64_t total, completed; uint32_t scale, last_scale;
@@ -89,17 +103,17 @@ uint32_t dna_demand(struct dna_due *, unsigned int, int64_t);
 
 #define SOURCE_DIGEST ...
 #define SIM_MAX_TASKS ...
-#define SIM_MAX_CORE_TASKS ...
 #define SIM_TIED_WAYS ...
 #define SIM_JOB_COLUMNS ...
 #define SIM_LOG_COLUMNS ...
 
+struct sim_program { const struct dna_table *table; double way_misses, unit_misses; };
 struct sim_task {
-    const struct dna_table *table, *truth;
+    const struct dna_table *table;
+    struct sim_program program;
     struct dna_jobs jobs;
     unsigned int core;
-    double way_ns;
-    const double *luck;
+    const double *variation;
     bool holds_core;
     int64_t *records;
     ...;
@@ -107,12 +121,11 @@ struct sim_task {
 struct sim {
     const struct dna_policy *policy;
     struct dna_state state;
-    int64_t tick;
     struct sim_task *tasks;
     unsigned int nr_tasks;
     int64_t *log;
     int64_t log_from, log_until;
-    size_t log_room, nr_logged;
+    size_t max_logged, nr_logged;
     const char *illegal;
     ...;
 };
@@ -121,7 +134,7 @@ bool sim_run(struct sim *, unsigned int);
 """)
 builder.set_source(
     "dna_allocator._native",
-    f'#define SOURCE_DIGEST 0x{DIGEST}\n#include "masks.h"\n#include "reader.h"\n#include "sim.h"',
+    f'#define SOURCE_DIGEST 0x{DIGEST}\n#include "bound.h"\n#include "reader.h"\n#include "sim.h"\nextern double TUNE[8];',
     sources=[str(path) for path in FILES if path.suffix == ".c"],
     depends=[str(path) for path in FILES],
     include_dirs=[str(SOURCE), "simulator"],

@@ -1,22 +1,26 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The simulator's model of the machine: cores that run jobs at the rates in
- * their phase tables.  The choice of job, its virtual deadline and its share of
- * cache and bandwidth all come from the allocator code that Xen itself runs.
+ * The simulator's cores and clock.  The choice of job, its virtual deadline,
+ * its share and its mask all come from the allocator code that Xen itself runs.
  */
 
 #include <math.h>
 
-#include "masks.h"
+#include "bound.h"
 #include "sim.h"
 
 #define NEVER       INT64_MAX
-/* A fast job saves at most this fraction of its table's mean time. */
-#define MAX_GAIN    0.5
+/* The longest step.  Doubles hold any such time to well within a nanosecond. */
+#define MAX_STEP    (1LL << 36)
 
 #define for_each_task(task, sim) \
     for ( (task) = (sim)->tasks; (task) < (sim)->tasks + (sim)->nr_tasks; \
           (task)++ )
+
+static int64_t sooner(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
 
 static int64_t *record_of(const struct sim_task *task)
 {
@@ -27,26 +31,45 @@ static int64_t *record_of(const struct sim_task *task)
  * Start a job.  A table does not say at which point a job blocks, so the job
  * spends all of its blocked time at the start.
  */
-static void start(const struct sim *sim, struct sim_task *job)
+static void start(const struct sim *sim, struct sim_task *task)
 {
-    const struct dna_table *table = job->truth;
+    const struct dna_table *table = task->program.table;
     double spread = (double)table->blocked_worst_ns - table->blocked_mean_ns;
-    int64_t blocked = fmax(0, table->blocked_mean_ns +
-                              job->luck[job->jobs.completed] * spread);
+    double variation = task->variation[task->jobs.completed];
+    int64_t blocked = fmax(0, table->blocked_mean_ns + variation * spread);
 
-    record_of(job)[SIM_JOB_START] = sim->now;
-    job->started = true;
-    job->to_hold = job->holds_core ? blocked : 0;
-    job->wakes = sim->now + blocked - job->to_hold;
+    record_of(task)[SIM_JOB_START] = sim->now;
+    record_of(task)[SIM_JOB_BLOCKED] = blocked;
+    task->job.variation = variation;
+    task->started = true;
+    task->to_hold = task->holds_core ? blocked : 0;
+    task->wakes = sim->now + blocked - task->to_hold;
+}
+
+static void switch_to(struct sim *sim, struct sim_core *core,
+                      struct sim_task *task, struct sim_task *holder)
+{
+    if ( core->running && core->running != task )
+    {
+        core->running->job.is_running = false;
+        record_of(core->running)[SIM_JOB_PREEMPTIONS]++;
+    }
+    core->running = task;
+    if ( task )
+        task->job.is_running = true;
+
+    if ( holder != core->holder )
+        sim->switched = core->fresh = true;
+    core->holder = holder;
 }
 
 /* Choose the job that a core runs, and note when it must next choose. */
 static void pick_job(struct sim *sim, unsigned int index)
 {
     struct sim_core *core = &sim->cores[index];
-    struct sim_task *task, *best = NULL;
+    struct sim_task *task, *best = NULL, *next = NULL;
 
-    core->next_release = NEVER;
+    core->next_pick = NEVER;
     for_each_task ( task, sim )
     {
         const struct dna_jobs *jobs = &task->jobs;
@@ -54,18 +77,17 @@ static void pick_job(struct sim *sim, unsigned int index)
         if ( task->core != index || jobs->completed == jobs->total )
             continue;
         if ( task->wakes > sim->now )
-        {
-            if ( task->wakes < core->next_release )
-                core->next_release = task->wakes;
-        }
+            core->next_pick = sooner(core->next_pick, task->wakes);
         else if ( !dna_head_is_released(jobs, sim->now) )
         {
-            if ( dna_head_release(jobs) < core->next_release )
-                core->next_release = dna_head_release(jobs);
+            core->next_pick = sooner(core->next_pick, dna_head_release(jobs));
+            if ( !next || dna_head_release(jobs) < dna_head_release(&next->jobs) )
+                next = task;
         }
         else if ( !best ||
                   dna_runs_before(jobs, &best->jobs,
-                                  core->job ? &core->job->jobs : NULL, false) )
+                                  core->running ? &core->running->jobs : NULL,
+                                  false) )
             best = task;
     }
 
@@ -79,22 +101,16 @@ static void pick_job(struct sim *sim, unsigned int index)
         }
     }
 
-    if ( best == core->job )
-        return;
-
-    /*
-     * Profiles start from a cold cache, so the table's rates already include
-     * the first fill.  All of the new job's ways therefore count as warm.
-     */
-    core->job = best;
-    core->fresh = true;
-    core->warm = DNA_MAX_WAYS;
-    sim->switched = true;
+    /* As in Xen, only a core that has a share can keep it for its next job. */
+    if ( next && !(sim->shares[index].ways &&
+                   dna_head_is_imminent(&next->jobs, sim->now)) )
+        next = NULL;
+    switch_to(sim, core, best, best ?: next);
 }
 
 static int64_t deadline_of(const struct sim *sim, const struct sim_task *job)
 {
-    struct dna_waiting waiting[SIM_MAX_CORE_TASKS];
+    struct dna_waiting waiting[DNA_MAX_CORE_TASKS];
     const struct sim_task *task;
     unsigned int nr = 0;
 
@@ -106,7 +122,7 @@ static int64_t deadline_of(const struct sim *sim, const struct sim_task *job)
              dna_waits_behind(&task->jobs, &job->jobs, sim->now) )
             waiting[nr++] = (struct dna_waiting){
                 dna_head_deadline(&task->jobs),
-                dna_work_left(task->table, &sim->state.limits, task->done),
+                dna_work_left(task->table, &sim->state.limits, task->job.done),
             };
 
     return dna_virtual_deadline(dna_head_deadline(&job->jobs), waiting, nr);
@@ -114,205 +130,241 @@ static int64_t deadline_of(const struct sim *sim, const struct sim_task *job)
 
 static uint32_t demand_of(const struct sim *sim, unsigned int core)
 {
-    struct dna_due due[SIM_MAX_CORE_TASKS];
+    struct dna_due due[DNA_MAX_CORE_TASKS];
     const struct sim_task *task;
     unsigned int nr = 0;
 
     for_each_task ( task, sim )
         if ( task->core == core && dna_has_begun(&task->jobs, sim->now) )
             due[nr++] = dna_due_of(&task->jobs, task->table, &sim->state.limits,
-                                   task->done);
+                                   task->job.done);
 
     return dna_demand(due, nr, sim->now);
+}
+
+static int64_t spare_time_of(const struct sim *sim, unsigned int core)
+{
+    struct dna_due due[DNA_MAX_CORE_TASKS];
+    const struct sim_task *task;
+    unsigned int nr = 0;
+
+    for_each_task ( task, sim )
+        if ( task->core == core && task->jobs.completed < task->jobs.total )
+            due[nr++] = dna_reserved_due(&sim->state, core, &task->jobs,
+                                         task->table, task->job.done);
+
+    return dna_spare_time(due, nr, sim->now);
 }
 
 static void log_decision(struct sim *sim)
 {
     unsigned int i, nr = sim->state.nr_cores, ways = sim->state.limits.ways;
-    uint32_t masks[DNA_MAX_CORES] = { 0 };
 
-    if ( sim->nr_logged + nr > sim->log_room )
+    if ( sim->nr_logged + nr > sim->max_logged )
         return;
 
-    dna_lay_out(sim->shares, nr, ways, SIM_TIED_WAYS, masks);
     for ( i = 0; i < nr; i++ )
     {
-        const struct sim_task *job = sim->cores[i].job;
+        const struct sim_task *task = sim->cores[i].holder;
         int64_t *row = sim->log + sim->nr_logged++ * SIM_LOG_COLUMNS;
 
         row[SIM_LOG_TIME] = sim->now;
         row[SIM_LOG_CORE] = i;
-        row[SIM_LOG_TASK] = job ? job - sim->tasks : -1;
-        row[SIM_LOG_JOB] = job ? (int64_t)job->jobs.completed : -1;
-        row[SIM_LOG_INSTRUCTIONS] = job ? job->done : -1;
-        row[SIM_LOG_DEADLINE] = job ? deadline_of(sim, job) : -1;
+        row[SIM_LOG_TASK] = task ? task - sim->tasks : -1;
+        row[SIM_LOG_JOB] = task ? (int64_t)task->jobs.completed : -1;
+        row[SIM_LOG_INSTRUCTIONS] = task ? task->job.done : -1;
+        row[SIM_LOG_DEADLINE] = task ? deadline_of(sim, task) : -1;
         row[SIM_LOG_WAYS] = sim->shares[i].ways;
         row[SIM_LOG_BANDWIDTH] = sim->shares[i].bandwidth;
-        row[SIM_LOG_MASK] = masks[i] ?:
+        row[SIM_LOG_MASK] = sim->state.layout.masks[i] ?:
                             dna_mask(ways - SIM_TIED_WAYS, SIM_TIED_WAYS);
     }
 }
 
-static void decide(struct sim *sim)
+static void show_to_policy(struct sim *sim, unsigned int index)
 {
     const struct dna_policy *policy = sim->policy;
+    struct dna_running *seen = &sim->state.cores[index];
+    struct sim_task *task = sim->cores[index].holder;
+
+    *seen = (struct dna_running){ .busy = task };
+    if ( !task || !policy->needs_jobs )
+        return;
+
+    seen->job = &task->cursor;
+    dna_place(policy, seen, policy->scales
+                            ? dna_scaled(&task->jobs, task->job.done)
+                            : (uint64_t)task->job.done);
+    seen->slack = deadline_of(sim, task) - sim->now;
+    seen->fresh = sim->cores[index].fresh;
+    if ( policy->needs_demand )
+        seen->demand = demand_of(sim, index);
+    if ( sim->state.guaranteed )
+        seen->spare = spare_time_of(sim, index);
+}
+
+static void decide(struct sim *sim)
+{
+    struct dna_state *state = &sim->state;
+    uint32_t fresh = 0;
     unsigned int i;
 
-    for ( i = 0; i < sim->state.nr_cores; i++ )
+    for ( i = 0; i < state->nr_cores; i++ )
     {
-        struct sim_task *job = sim->cores[i].job;
-
-        sim->state.cores[i].busy = job;
-        sim->state.cores[i].job = job && policy->needs_jobs ? &job->cursor : NULL;
-        if ( !sim->state.cores[i].job )
-            continue;
-        dna_cursor_seek(&job->cursor,
-                        policy->scales ? dna_scaled(&job->jobs, job->done)
-                                       : (uint64_t)job->done);
-        sim->state.cores[i].slack = deadline_of(sim, job) - sim->now;
-        if ( policy->needs_demand )
-            sim->state.cores[i].demand = demand_of(sim, i);
-        sim->state.cores[i].fresh = sim->cores[i].fresh;
+        show_to_policy(sim, i);
+        fresh |= (uint32_t)sim->cores[i].fresh << i;
         sim->cores[i].fresh = false;
     }
 
-    sim->state.now = sim->now;
-    sim->illegal = dna_decide(policy, &sim->state, sim->shares);
+    state->now = sim->now;
+    sim->illegal = dna_decide(sim->policy, state, sim->shares);
     sim->switched = false;
-
-    for ( i = 0; i < sim->state.nr_cores; i++ )
-        if ( sim->cores[i].job && (sim->cores[i].warm >= sim->shares[i].ways ||
-                                   !sim->cores[i].job->way_ns) )
-        {
-            sim->cores[i].warm = sim->shares[i].ways;
-            sim->cores[i].filled = 0;
-        }
+    dna_lay_out(&state->layout, sim->shares, state->nr_cores, fresh,
+                state->limits.ways, SIM_TIED_WAYS);
 
     if ( sim->now >= sim->log_from && sim->now <= sim->log_until )
         log_decision(sim);
 }
 
-/* What a running job will do if its core keeps its present share. */
-struct pace {
-    const struct dna_phase *phase, *end;
-    double stretch;             /* the factor on the table's times */
-    /* The time until the job ends, and until its next way is filled. */
-    int64_t to_finish, to_warm;
-};
-
-static struct pace pace_of(const struct sim *sim, unsigned int index)
+/* What the core's job would do in @span, beside the others' recent traffic. */
+static struct sim_stretch try_running(const struct sim *sim, unsigned int index,
+                                      double total_mbps, int64_t span)
 {
     const struct sim_core *core = &sim->cores[index];
-    const struct sim_task *job = core->job;
-    struct dna_share share = sim->shares[index];
-    const struct dna_cell *cell =
-        dna_table_cell(job->truth, core->warm, share.bandwidth);
-    double luck = job->luck[job->jobs.completed];
-    double spread = (double)cell->worst_ns / cell->mean_ns - 1, left;
-    struct pace pace = {
-        .phase = dna_table_phase(job->truth, core->warm, share.bandwidth,
-                                 job->done + 1),
-        .end = job->truth->phases + cell->first_phase + cell->nr_phases - 1,
-        .stretch = 1 + luck * (luck < 0 && spread > MAX_GAIN ? MAX_GAIN
-                                                             : spread),
-        .to_warm = NEVER,
-    };
+    const struct sim_task *task = core->running;
+    uint32_t wait = dna_wait_ns(&task->program.table->curve, total_mbps,
+                                fmax(total_mbps - core->mbps, 0));
 
-    left = (pace.phase->last - job->done) * 1e9 / pace.phase->rate +
-           pace.phase->ns_after;
-    pace.to_finish = left > 1 ? ceil(left * pace.stretch) : 1;
-    pace.to_finish += job->to_hold;
-    if ( core->warm < share.ways && !job->to_hold )
-        pace.to_warm = 1 + (1 - core->filled) * job->way_ns / share.bandwidth;
+    return sim_job_run(&task->program, &task->job, sim->shares[index], wait,
+                       span);
+}
 
-    return pace;
+static void finish(struct sim *sim, struct sim_core *core, int64_t now)
+{
+    struct sim_task *task = core->running;
+    int64_t *record = record_of(task), release = dna_head_release(&task->jobs);
+    int64_t before = task->jobs.completed
+                     ? record[SIM_JOB_FINISH - SIM_JOB_COLUMNS] : 0;
+
+    record[SIM_JOB_FINISH] = now;
+    record[SIM_JOB_INSTRUCTIONS] = task->job.done + 0.5;
+    record[SIM_JOB_MISSES] = task->job.misses;
+    record[SIM_JOB_QUEUED] = before > release ? before - release : 0;
+    record[SIM_JOB_THROTTLED] = task->job.throttled_ns;
+    record[SIM_JOB_RUNNING] = record[SIM_JOB_EXECUTION] -
+                              record[SIM_JOB_THROTTLED];
+    record[SIM_JOB_PREEMPTED] = now - release - record[SIM_JOB_QUEUED] -
+                                record[SIM_JOB_BLOCKED] -
+                                record[SIM_JOB_EXECUTION];
+
+    dna_learn_length(&task->jobs, task->table, record[SIM_JOB_INSTRUCTIONS]);
+    task->jobs.completed++;
+    sim_cache_forget(&sim->cache, &task->job);
+    task->job = (struct sim_job){ .held = 0 };
+    task->started = false;
+    core->running = core->holder = NULL;
+    core->next_pick = 0;
+    sim->switched = true;
 }
 
 static void advance(struct sim *sim, unsigned int index,
-                    const struct pace *pace, int64_t span)
+                    const struct sim_stretch *stretch)
 {
     struct sim_core *core = &sim->cores[index];
-    struct sim_task *job = core->job;
-    const struct dna_phase *phase = pace->phase;
-    int64_t held = span < job->to_hold ? span : job->to_hold;
-    double seconds = (span - held) / pace->stretch / 1e9;
+    struct sim_task *task = core->running;
+    struct dna_share share = sim->shares[index];
+    uint32_t mask = sim->state.layout.masks[index];
+    int64_t *record = record_of(task);
 
-    job->to_hold -= held;
-    job->execution += span - held;
-    if ( span == pace->to_finish )
-    {
-        int64_t *record = record_of(job);
+    /* With no misses to go by, a job's first ways are taken to be filled. */
+    if ( !task->job.done && !task->program.table->knows_memory )
+        sim_cache_fill(&sim->cache, &task->job, mask, share.ways);
+    if ( stretch->filled )
+        sim_cache_fill(&sim->cache, &task->job, mask, stretch->filled);
 
-        record[SIM_JOB_FINISH] = sim->now + span;
-        record[SIM_JOB_EXECUTION] = job->execution;
-        record[SIM_JOB_INSTRUCTIONS] = pace->end->last;
-        dna_learn_length(&job->jobs, job->table, pace->end->last);
-        job->jobs.completed++;
-        job->done = job->execution = 0;
-        job->started = false;
-        core->job = NULL;
-        core->next_release = 0;
-        sim->switched = true;
-        return;
-    }
+    task->job.done += stretch->instructions;
+    task->job.misses += stretch->misses;
+    task->job.throttled_ns += stretch->throttled_ns;
+    record[SIM_JOB_EXECUTION] += stretch->ns;
+    record[SIM_JOB_WAYS] += stretch->ns * share.ways;
+    record[SIM_JOB_BANDWIDTH] += stretch->ns * share.bandwidth;
+    core->mbps = stretch->lines * DNA_LINE_BYTES * 1e3 / stretch->ns;
 
-    for ( ; phase < pace->end &&
-            job->done + seconds * phase->rate > phase->last; phase++ )
-    {
-        seconds -= (phase->last - job->done) / phase->rate;
-        job->done = phase->last;
-    }
-    job->done += seconds * phase->rate;
-
-    /* A new way gives nothing until the job's own misses have filled it. */
-    if ( span == pace->to_warm )
-    {
-        core->warm++;
-        core->filled = 0;
-    }
-    else if ( pace->to_warm != NEVER )
-        core->filled += span * sim->shares[index].bandwidth / job->way_ns;
+    if ( stretch->finished )
+        finish(sim, core, sim->now + stretch->ns);
 }
 
-/*
- * Advance to the next tick, release, wake-up, completion or filled way.
- * Returns false if the run is over.
- */
-static bool step(struct sim *sim)
+static bool is_computing(const struct sim_core *core)
 {
-    struct pace paces[DNA_MAX_CORES];
-    int64_t span = NEVER, to_tick = sim->tick - sim->now % sim->tick;
-    bool ticks = sim->policy->needs_jobs;
+    return core->running && !core->running->to_hold;
+}
+
+/* The time until the next tick, release or wake-up, or NEVER if all is over. */
+static int64_t until_next_event(const struct sim *sim)
+{
+    int64_t span = NEVER, tick = sim->state.tick;
+    bool ticks = sim->policy->needs_jobs || sim->follows_memory;
     unsigned int i;
-
-    for ( i = 0; i < sim->state.nr_cores; i++ )
-        if ( sim->cores[i].next_release <= sim->now )
-            pick_job(sim, i);
-
-    if ( sim->switched || (ticks && to_tick == sim->tick) )
-        decide(sim);
 
     for ( i = 0; i < sim->state.nr_cores; i++ )
     {
         const struct sim_core *core = &sim->cores[i];
 
-        if ( core->next_release != NEVER &&
-             core->next_release - sim->now < span )
-            span = core->next_release - sim->now;
-        if ( !core->job )
-            continue;
-
-        paces[i] = pace_of(sim, i);
-        span = paces[i].to_finish < span ? paces[i].to_finish : span;
-        span = paces[i].to_warm < span ? paces[i].to_warm : span;
-        span = ticks && to_tick < span ? to_tick : span;
+        if ( core->next_pick != NEVER )
+            span = sooner(span, core->next_pick - sim->now);
+        if ( core->running )
+            span = sooner(span, core->running->to_hold ?: MAX_STEP);
+        if ( core->holder && ticks )
+            span = sooner(span, tick - sim->now % tick);
     }
+
+    return span;
+}
+
+/* Advance to the next event or completion.  Returns false if the run is over. */
+static bool step(struct sim *sim)
+{
+    struct sim_stretch stretches[DNA_MAX_CORES];
+    unsigned int i, nr = sim->state.nr_cores;
+    double total_mbps = 0;
+    int64_t span;
+
+    for ( i = 0; i < nr; i++ )
+    {
+        struct sim_core *core = &sim->cores[i];
+
+        if ( core->next_pick <= sim->now )
+            pick_job(sim, i);
+        if ( !is_computing(core) )
+            core->mbps = 0;
+        total_mbps += core->mbps;
+    }
+
+    if ( sim->switched ||
+         (sim->policy->needs_jobs && !(sim->now % sim->state.tick)) )
+        decide(sim);
+
+    span = until_next_event(sim);
     if ( span == NEVER || sim->illegal )
         return false;
 
-    for ( i = 0; i < sim->state.nr_cores; i++ )
-        if ( sim->cores[i].job )
-            advance(sim, i, &paces[i], span);
+    for ( i = 0; i < nr; i++ )
+        if ( is_computing(&sim->cores[i]) )
+        {
+            stretches[i] = try_running(sim, i, total_mbps, span);
+            span = stretches[i].ns;
+        }
+
+    for ( i = 0; i < nr; i++ )
+        if ( is_computing(&sim->cores[i]) )
+        {
+            if ( stretches[i].ns > span )
+                stretches[i] = try_running(sim, i, total_mbps, span);
+            stretches[i].ns = span;
+            advance(sim, i, &stretches[i]);
+        }
+        else if ( sim->cores[i].running )
+            sim->cores[i].running->to_hold -= span;
     sim->now += span;
 
     return true;
@@ -326,8 +378,10 @@ void sim_start(struct sim *sim, struct dna_plan_space *space)
     for_each_task ( task, sim )
     {
         dna_cursor_init(&task->cursor, task->table);
-        loads[task - sim->tasks] =
-            (struct dna_load){ task->table, task->jobs.period, task->core };
+        loads[task - sim->tasks] = (struct dna_load){
+            task->table, task->jobs.period, task->core, task->jobs.deadline,
+        };
+        sim->follows_memory |= task->program.table->knows_memory;
     }
     dna_plan(sim->policy, &sim->state, loads, sim->nr_tasks, space);
 }

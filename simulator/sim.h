@@ -10,44 +10,40 @@
 
 #include "jobs.h"
 #include "policy.h"
+#include "sim_cache.h"
+#include "sim_job.h"
 
 #define SIM_MAX_TASKS       256
-#define SIM_MAX_CORE_TASKS  64
 
 /* As on a Xeon, a mask has both of the top two ways or neither. */
 #define SIM_TIED_WAYS       2
 
 /* Records are rows of int64_t, so that NumPy can own them. */
 enum { SIM_JOB_START, SIM_JOB_FINISH, SIM_JOB_EXECUTION, SIM_JOB_INSTRUCTIONS,
-       SIM_JOB_COLUMNS };
+       SIM_JOB_MISSES, SIM_JOB_QUEUED, SIM_JOB_PREEMPTED, SIM_JOB_BLOCKED,
+       SIM_JOB_THROTTLED, SIM_JOB_XEN, SIM_JOB_HOUSEKEEPING, SIM_JOB_RUNNING,
+       SIM_JOB_WAYS, SIM_JOB_BANDWIDTH, SIM_JOB_PREEMPTIONS, SIM_JOB_COLUMNS };
 enum { SIM_LOG_TIME, SIM_LOG_CORE, SIM_LOG_TASK, SIM_LOG_JOB,
        SIM_LOG_INSTRUCTIONS, SIM_LOG_DEADLINE, SIM_LOG_WAYS, SIM_LOG_BANDWIDTH,
        SIM_LOG_MASK, SIM_LOG_COLUMNS };
 
 struct sim_task {
-    const struct dna_table *table;
-    /*
-     * The table that governs how fast the task really runs.  It is usually the
-     * same as @table, which is the one that the policy sees.
-     */
-    const struct dna_table *truth;
+    const struct dna_table *table;  /* the one that the policy sees */
+    struct sim_program program;
     struct dna_jobs jobs;
     unsigned int core;
-    /* The time to refill one way with one partition of bandwidth. */
-    double way_ns;
-    /* Each job's variation in time, from -1 (fastest) to 1 (slowest). */
-    const double *luck;
+    /* For each job, from -1 for the fastest run to 1 for the slowest. */
+    const double *variation;
     /*
-     * Set if a job keeps its core while it is blocked, which is what a safe
-     * schedulability test must assume.
+     * Set if a job keeps its core while it is blocked, which is the worst that
+     * blocking can do to the other jobs.
      */
     bool holds_core;
     int64_t *records;           /* output: a row for each job */
 
     /* The rest is the simulator's private state, and must start as zero. */
     struct dna_cursor cursor;
-    double done;                /* instructions that the head job has retired */
-    int64_t execution;
+    struct sim_job job;
     bool started;               /* set when the head job first gets its core */
     int64_t wakes;              /* when the head job's blocked time is over */
     int64_t to_hold;            /* blocked time left, with holds_core */
@@ -55,27 +51,28 @@ struct sim_task {
 
 struct sim {
     const struct dna_policy *policy;
-    struct dna_state state;     /* limits and nr_cores are inputs */
-    int64_t tick;
+    struct dna_state state;     /* limits, nr_cores and tick are inputs */
     struct sim_task *tasks;
     unsigned int nr_tasks;
 
     /*
      * The log of decisions from log_from to log_until, with a row for each
-     * core.  Logging stops when its log_room rows are full.
+     * core.  Logging stops when it has max_logged rows.
      */
     int64_t *log;
     int64_t log_from, log_until;
-    size_t log_room, nr_logged;
+    size_t max_logged, nr_logged;
 
     /* The rest is the simulator's private state, and must start as zero. */
     int64_t now;
+    bool follows_memory;        /* set if any table knows its memory use */
+    struct sim_cache cache;
     struct sim_core {
-        struct sim_task *job;
-        int64_t next_release;
+        struct sim_task *running;
+        struct sim_task *holder;    /* whose job the policy is shown */
+        int64_t next_pick;
         bool fresh;             /* set until the policy has seen the new job */
-        unsigned int warm;      /* ways that the job has had time to fill */
-        double filled;          /* the filled fraction of the next way */
+        double mbps;            /* its recent traffic */
     } cores[DNA_MAX_CORES];
     struct dna_share shares[DNA_MAX_CORES];
     bool switched;              /* set when a change of job needs a decision */

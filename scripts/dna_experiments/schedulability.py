@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dna_allocator import native
-from dna_allocator.simulate import TICK_NS, Columns, simulate
+from dna_allocator.native import TICK_NS
+from dna_allocator.simulate import Columns, simulate
 from dna_experiments.plan import ExperimentPlan, load_table
 from dna_experiments.simulation import periodic_tasks
 from dna_experiments.spec import RunSpec, Task

@@ -20,8 +20,6 @@ from dna_experiments.results import Results, table_path
 from dna_experiments.spec import Run, RunSpec
 from dna_tables.table import read_table
 
-# Fitted once to the emulator by bench/validate.py, and frozen: policies are tuned against it.
-REFILL_CALIBRATION = 1.0
 MAX_JOBS = 5 * 10**6
 MAX_WORK_NS = 1e18
 HOST_S_PER_TICK = 1.2e-6
@@ -53,7 +51,7 @@ def identity(plan: ExperimentPlan) -> dict[str, Any]:
 
 
 def _build() -> str:
-    return f"simulator {native.SOURCE_DIGEST}, refill calibration {REFILL_CALIBRATION:g}"
+    return f"simulator {native.SOURCE_DIGEST}"
 
 
 def estimate_s(plan: ExperimentPlan, runs: Sequence[Run]) -> float:
@@ -80,8 +78,6 @@ def periodic_tasks(plan: ExperimentPlan, spec: RunSpec) -> list[Periodic]:
                 f"a run is limited to {MAX_JOBS:,} jobs and 10^9 s of work: shorten duration_s"
             )
         platform = plan.platforms[task.program]
-        unit_mbps = platform.unit_mbps or plan.unit_mbps
-        way_ns = (platform.way_kib or plan.file.way_kib) * 1024 * 1e3 / unit_mbps
         made.append(
             Periodic(
                 table=load_table(plan.table_files[task.program]),
@@ -90,7 +86,8 @@ def periodic_tasks(plan: ExperimentPlan, spec: RunSpec) -> list[Periodic]:
                 period_ns=period_ns,
                 deadline_ns=task.deadline_us * 1000 or period_ns,
                 variation=_variation(f"{spec.seed} {number}", jobs),
-                way_ns=way_ns * plan.file.refill * REFILL_CALIBRATION,
+                way_kib=(platform.way_kib or plan.file.way_kib) * plan.file.refill,
+                unit_mbps=platform.unit_mbps or plan.unit_mbps,
             )
         )
     return made

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Python's view of the allocator. All decisions are made by the C code that Xen runs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ MAX_RATE: int = lib.DNA_MAX_RATE
 SOURCE_DIGEST = f"{lib.SOURCE_DIGEST:012x}"
 ONE: int = lib.DNA_ONE
 NO_DEADLINE = 1 << 62
+TICK_NS = 10**6
 
 
 def _refuse(reason: Any) -> None:
@@ -90,7 +91,8 @@ class Job:
         self.seek(done)
 
     def seek(self, done: int) -> None:
-        lib.dna_cursor_seek(self.pointer, min(done, MAX_INSTRUCTIONS))
+        self.done = min(done, MAX_INSTRUCTIONS)
+        lib.dna_cursor_seek(self.pointer, self.done)
 
     def _at(self, ways: int, bandwidth: int) -> int:
         self.table.require(ways, bandwidth)
@@ -127,6 +129,16 @@ class Load(NamedTuple):
     table: LoadedTable
     period_ns: int
     core: int
+    deadline_ns: int = 0
+    """Zero for the period."""
+
+
+class CoreTest(NamedTuple):
+    """What the static test found for one core. The costs are parts of the core."""
+
+    share: Share
+    passes: bool
+    costs: dict[str, float]
 
 
 def policies() -> list[str]:
@@ -186,6 +198,11 @@ def refuse_if_illegal(policy: str, why: Any, state: Any) -> None:
 
 def is_planned(policy: str) -> bool:
     """Does it fix its allocation beforehand, from the tasks' periods?"""
+    return has_plan(policy) and not find_policy(policy).needs_jobs
+
+
+def has_plan(policy: str) -> bool:
+    """Does it have fixed shares, either to keep or to fall back on?"""
     return bool(find_policy(policy).plan)
 
 
@@ -205,6 +222,40 @@ def check_limits(limits: Limits, cores: int) -> None:
     _refuse(lib.dna_limits_check(ffi.new("struct dna_limits *", astuple(limits)), cores))
 
 
+def _planned(
+    policy: str, limits: Limits, cores: int, tasks: Sequence[Load], settings: Settings | None
+) -> tuple[Any, Any]:
+    """The policy's state once it has planned for the tasks, and the tasks as C sees them."""
+    check_limits(limits, cores)
+    for task in tasks:
+        task.table.require(limits.ways, limits.bandwidth)
+    if any(task.period_ns < 1000 or not 0 <= task.core < cores for task in tasks):
+        raise DnaError("a task needs one of the cores, and a period of at least 1 us")
+
+    inputs = {"limits": astuple(limits), "nr_cores": cores, "tick": TICK_NS}
+    state = ffi.new("struct dna_state *", inputs)
+    set_parameters(policy, settings, state)
+    loads = ffi.new("struct dna_load[]", [(task.table.pointer, *task[1:]) for task in tasks])
+    if has_plan(policy):
+        space = ffi.new("struct dna_plan_space *")
+        lib.dna_plan(find_policy(policy), state, loads, len(loads), space)
+    return state, loads
+
+
+def static_test(
+    policy: str, limits: Limits, cores: int, tasks: Sequence[Load], settings: Settings | None = None
+) -> dict[int, CoreTest]:
+    """Test each core that has tasks, at the share that the policy plans for it."""
+    state, loads = _planned(policy, limits, cores, tasks, settings)
+    found = {}
+    for core in sorted({task.core for task in tasks}):
+        verdict, share = lib.dna_test_core(state, core, loads, len(loads)), state.fixed[core]
+        names = ("table", "bus", "refill", "blocked", "xen")
+        costs = {name: getattr(verdict, name) / 1e6 for name in names}
+        found[core] = CoreTest(Share(share.ways, share.bandwidth), verdict.passes, costs)
+    return found
+
+
 def decide(
     policy: str,
     limits: Limits,
@@ -213,65 +264,46 @@ def decide(
     settings: Settings | None = None,
 ) -> Decision:
     """One decision, with a job or None for each core. A planned policy needs the tasks."""
-    chosen = find_policy(policy)
-    check_limits(limits, len(jobs))
-    for table in [job.table for job in jobs if job] + [task.table for task in tasks]:
-        table.require(limits.ways, limits.bandwidth)
-    if any(task.period_ns < 1000 or not 0 <= task.core < len(jobs) for task in tasks):
-        raise DnaError("a task needs one of the cores, and a period of at least 1 us")
-
-    trace = ffi.new("struct dna_trace *")
-    cores = [
-        {
-            "job": job.pointer,
-            "slack": job.slack_ns,
-            "demand": job.demand(limits),
-            "fresh": True,
-            "busy": True,
-        }
-        if job
-        else {}
-        for job in jobs
-    ]
-    state = ffi.new(
-        "struct dna_state *",
-        {"limits": astuple(limits), "nr_cores": len(jobs), "cores": cores, "trace": trace},
-    )
-    set_parameters(policy, settings, state)
-    if chosen.plan:
-        loads = [(task.table.pointer, task.period_ns, task.core) for task in tasks]
-        lib.dna_plan(chosen, state, loads, len(loads), ffi.new("struct dna_plan_space *"))
+    state, _ = _planned(policy, limits, len(jobs), tasks, settings)
+    state.trace = trace = ffi.new("struct dna_trace *")
+    for core, job in enumerate(jobs):
+        if job:
+            job.table.require(limits.ways, limits.bandwidth)
+            seen = {"job": job.pointer, "done": job.done, "fresh": True, "busy": True}
+            state.cores[core] = seen | {"slack": job.slack_ns, "demand": job.demand(limits)}
 
     shares = ffi.new("struct dna_share[]", len(jobs))
-    refuse_if_illegal(policy, lib.dna_decide(chosen, state, shares), state)
+    refuse_if_illegal(policy, lib.dna_decide(find_policy(policy), state, shares), state)
     return Decision(
         [Share(share.ways, share.bandwidth) for share in shares],
         [Grant(grant.core, grant.way, grant.urgent) for grant in trace.grants[0 : trace.nr]],
     )
 
 
+class Layout:
+    """Where the cores' ways lie, from one decision to the next."""
+
+    def __init__(self, cache_ways: int) -> None:
+        self._cache_ways, self._pointer = cache_ways, ffi.new("struct dna_layout *")
+
+    def move(self, ways: Sequence[int], fresh: Collection[int] = ()) -> list[int]:
+        """Each core's own mask, which is zero if it has no ways. `fresh` cores have a new job."""
+        size, tied = self._cache_ways, lib.SIM_TIED_WAYS
+        shares, bits = [(count, 0) for count in ways], sum(1 << core for core in fresh)
+        if not (tied <= size <= MAX_WAYS and len(ways) <= MAX_CORES) or not lib.dna_lay_out(
+            self._pointer, shares, len(ways), bits, size, tied
+        ):
+            raise DnaError(f"{list(ways)} ways do not fit {size}, of which the top two are tied")
+        return list(self._pointer.masks[0 : len(ways)])
+
+
 def lay_out(ways: Sequence[int], cache_ways: int) -> list[int]:
-    """Each core's own mask, which is zero if it has no ways."""
-    masks = ffi.new("uint32_t[]", len(ways))
-    shares = [(count, 0) for count in ways]
-    if not lib.SIM_TIED_WAYS <= cache_ways <= MAX_WAYS or not lib.dna_lay_out(
-        shares, len(ways), cache_ways, lib.SIM_TIED_WAYS, masks
-    ):
-        raise DnaError(f"{list(ways)} ways do not fit {cache_ways}, of which the top two are tied")
-    return list(masks)
+    """The masks of a first decision."""
+    return Layout(cache_ways).move(ways)
 
 
 def background_mask(cache_ways: int) -> int:
     return int(lib.dna_mask(cache_ways - lib.SIM_TIED_WAYS, lib.SIM_TIED_WAYS))
-
-
-def write_order(before: Sequence[int], after: Sequence[int], cache_ways: int) -> list[int]:
-    """The cores whose masks change between two allocations of ways, in a safe order."""
-    if len(before) != len(after) or len(after) > MAX_CORES:
-        raise DnaError(f"both allocations must be for the same cores, at most {MAX_CORES}")
-    order = ffi.new("uint8_t[]", len(after))
-    old, new = lay_out(before, cache_ways), lay_out(after, cache_ways)
-    return list(order[0 : lib.dna_write_order(old, new, len(after), order)])
 
 
 def virtual_deadline(deadline: int, waiting: Sequence[tuple[int, int]]) -> int:

@@ -13,13 +13,17 @@ from dna_allocator import native
 from dna_allocator._native import ffi, lib
 from dna_core.errors import DnaError
 
-JOB_COLUMNS = ("start_ns", "finish_ns", "execution_ns", "instructions")
+JOB_COLUMNS = (
+    *("start_ns", "finish_ns", "execution_ns", "instructions", "misses"),
+    *("queued_ns", "preempted_ns", "blocked_ns", "throttled_ns", "xen_ns", "housekeeping_ns"),
+    *("running_ns", "ways_ns", "bandwidth_ns", "preemptions"),
+)
 LOG_COLUMNS = (
     *("time_ns", "core", "task", "job", "instructions", "deadline_ns"),
     *("ways", "bandwidth", "mask"),
 )
-TICK_NS = 10**6
 STEPS_PER_CALL = 100_000
+LINE_BYTES = 64
 
 Columns = dict[str, NDArray[np.int64]]
 
@@ -32,9 +36,10 @@ class Periodic(NamedTuple):
     deadline_ns: int
     variation: NDArray[np.float64]
     """For each job, from -1 for the fastest run to 1 for the table's worst."""
-    way_ns: float
-    """The time to refill one way with one bandwidth partition."""
-    truth: native.LoadedTable | None = None
+    way_kib: float = 0
+    """How much it must fetch to fill a way. With 0, new ways are useful at once."""
+    unit_mbps: float = 70
+    actual: native.LoadedTable | None = None
     """How the program really runs, if not as its table says."""
     holds_core: bool = False
     """While one of its jobs is blocked, no other job may use the core."""
@@ -47,12 +52,12 @@ def jobs_between(offset_ns: int, end_ns: int, period_ns: int) -> int:
 def _check(tasks: Sequence[Periodic], limits: native.Limits, cores: int) -> None:
     native.check_limits(limits, cores)
     on_core = Counter(task.core for task in tasks)
-    if len(tasks) > lib.SIM_MAX_TASKS or max(on_core.values()) > lib.SIM_MAX_CORE_TASKS:
+    if len(tasks) > lib.SIM_MAX_TASKS or max(on_core.values()) > lib.DNA_MAX_CORE_TASKS:
         raise DnaError(
-            f"the limit is {lib.SIM_MAX_TASKS} tasks, and {lib.SIM_MAX_CORE_TASKS} on one core"
+            f"the limit is {lib.SIM_MAX_TASKS} tasks, and {lib.DNA_MAX_CORE_TASKS} on one core"
         )
     for task in tasks:
-        for table in (task.table, task.truth or task.table):
+        for table in (task.table, task.actual or task.table):
             table.require(limits.ways, limits.bandwidth)
         if not (0 <= task.core < cores and 1000 <= task.deadline_ns <= task.period_ns):
             raise DnaError("a task needs one of the cores, and a deadline from 1 us to its period")
@@ -79,21 +84,22 @@ def simulate(
     for own, task, variation, rows in zip(
         owned, tasks, variations, np.split(records, np.cumsum(counts)[:-1]), strict=True
     ):
-        own.table, own.core, own.way_ns = task.table.pointer, task.core, task.way_ns
-        own.truth = (task.truth or task.table).pointer
-        own.holds_core = task.holds_core
+        own.table, own.core, own.holds_core = task.table.pointer, task.core, task.holds_core
+        misses = task.way_kib * 1024 / LINE_BYTES, task.unit_mbps / 1e3 / LINE_BYTES
+        own.program = ((task.actual or task.table).pointer, *misses)
         own.jobs = (task.offset_ns, task.period_ns, task.deadline_ns, len(variation), 0)
-        own.luck, own.records = _pointer("double", variation), _pointer("int64_t", rows)
+        own.variation, own.records = _pointer("double", variation), _pointer("int64_t", rows)
 
     # Besides the ticks, a job causes a decision as it is released, as it wakes and as it ends.
     first, last = logged_ns or (0, -1)
-    room = cores * ((last - first) // TICK_NS + 2 + 3 * len(records)) if logged_ns else 0
+    room = cores * ((last - first) // native.TICK_NS + 2 + 3 * len(records)) if logged_ns else 0
     log = np.empty((room, lib.SIM_LOG_COLUMNS), dtype=np.int64)
     sim = ffi.new("struct sim *")
-    sim.policy, sim.tick = native.find_policy(policy), TICK_NS
+    sim.policy, sim.state.tick = native.find_policy(policy), native.TICK_NS
     sim.state.limits, sim.state.nr_cores = astuple(limits), cores
     sim.tasks, sim.nr_tasks = owned, len(tasks)
-    sim.log, sim.log_room, sim.log_from, sim.log_until = _pointer("int64_t", log), room, first, last
+    sim.log, sim.max_logged = _pointer("int64_t", log), room
+    sim.log_from, sim.log_until = first, last
 
     native.set_parameters(policy, settings, ffi.addressof(sim, "state"))
     lib.sim_start(sim, ffi.new("struct dna_plan_space *"))

@@ -24,7 +24,7 @@ def shares(policy, *jobs, **settings):
 
 
 def periodic(table, core, period_ms, jobs=1):
-    return Periodic(table, core, 0, period_ms * MS, period_ms * MS, np.zeros(jobs), 30 * MS)
+    return Periodic(table, core, 0, period_ms * MS, period_ms * MS, np.zeros(jobs), 2048)
 
 
 def test_pace_values_relative_speed_where_dna_values_instructions():
@@ -185,7 +185,7 @@ def test_pace_learns_a_programs_real_length_from_its_last_job(policy, longer, mo
     def table(scale):
         return load(make_table(lambda w, b: [(4e8 * scale, 5e7 * w), (8e8 * scale, 1e9)]))
 
-    tasks = [periodic(table(1), 0, 10_000, 2)._replace(truth=table(longer))]
+    tasks = [periodic(table(1), 0, 10_000, 2)._replace(actual=table(longer))]
     tasks += [periodic(steady(lambda w, b: 1e8 + 1e5 * w), 1, 10_000, 2)]
     settings = {"urgency": 0, "replan": 0, "ahead": 1} if policy == "pace" else {}
     _, log = simulate(policy, Limits(), 2, tasks, (0, 20_000 * MS), settings)

@@ -28,7 +28,7 @@ FLAT = {ms: flat(ms) for ms in (1, 2, 5)}
 
 def task(table, core=0, period=1000, jobs=1, offset=0, deadline=None, way_ms=0):
     times = offset * MS, period * MS, (deadline or period) * MS
-    return Periodic(table, core, *times, np.zeros(jobs), way_ms * MS)
+    return Periodic(table, core, *times, np.zeros(jobs), way_ms * 70e3 / 1024)
 
 
 def plain_edf(tasks):

@@ -20,6 +20,7 @@
 #define DNA_MAX_WAYS        32
 #define DNA_MAX_BANDWIDTH   32
 #define DNA_MAX_CORES       16
+#define DNA_MAX_CORE_TASKS  64
 
 /* What there is to share out, and the minimum that a busy core gets. */
 struct dna_limits {

@@ -110,14 +110,8 @@ struct dna_due dna_due_of(const struct dna_jobs *jobs,
     };
 }
 
-/*
- * Each task's later jobs are counted as a steady flow of work at its
- * utilisation, which overestimates the demand a little.
- */
-uint32_t dna_demand(struct dna_due *due, unsigned int nr, int64_t now)
+static void sort_by_deadline(struct dna_due *due, unsigned int nr)
 {
-    int64_t work = 0, flow = 0;
-    uint32_t highest = 0, demand;
     unsigned int i, j;
 
     for ( i = 1; i < nr; i++ )
@@ -128,7 +122,19 @@ uint32_t dna_demand(struct dna_due *due, unsigned int nr, int64_t now)
             due[j] = due[j - 1];
         due[j] = moving;
     }
+}
 
+/*
+ * Each task's later jobs are counted as a steady flow of work at its
+ * utilisation, which overestimates the demand a little.
+ */
+uint32_t dna_demand(struct dna_due *due, unsigned int nr, int64_t now)
+{
+    int64_t work = 0, flow = 0;
+    uint32_t highest = 0, demand;
+    unsigned int i;
+
+    sort_by_deadline(due, nr);
     for ( i = 0; i < nr && flow < DNA_MAX_DEMAND; i++ )
     {
         int64_t gap = i ? due[i].deadline - due[i - 1].deadline : 0;
@@ -143,4 +149,42 @@ uint32_t dna_demand(struct dna_due *due, unsigned int nr, int64_t now)
     }
 
     return highest > flow ? highest : flow;
+}
+
+/* Later jobs are counted as in dna_demand(). */
+int64_t dna_spare_time(struct dna_due *due, unsigned int nr, int64_t now)
+{
+    int64_t work = 0, flow = 0, least = MAX_NS;
+    unsigned int i;
+
+    sort_by_deadline(due, nr);
+    for ( i = 0; i < nr; i++ )
+    {
+        int64_t gap = i ? due[i].deadline - due[i - 1].deadline : 0;
+
+        if ( flow > DNA_MAX_DEMAND )
+            return -MAX_NS;
+
+        work += (gap < MAX_NS ? gap : MAX_NS) / DNA_ONE * flow + due[i].work;
+        flow += due[i].utilisation;
+        if ( due[i].deadline - now - work < least )
+            least = due[i].deadline - now - work;
+    }
+
+    return least;
+}
+
+uint32_t dna_part(uint64_t ns, uint64_t period, uint32_t one)
+{
+    if ( ns / 16 >= period )
+        return 16 * one;
+
+    /* Keep the product within 64 bits, at no cost to the bits that we keep. */
+    while ( period >> 38 )
+    {
+        ns >>= 1;
+        period >>= 1;
+    }
+
+    return (ns * one + period - 1) / period;
 }

@@ -81,6 +81,20 @@ static inline bool dna_waits_behind(const struct dna_jobs *jobs,
            dna_head_deadline(jobs) >= dna_head_deadline(running);
 }
 
+/*
+ * Giving a core's share away and taking it back moves the other cores' masks
+ * twice.  So if its next job comes within this time, the policy is shown that
+ * job early.
+ */
+#define DNA_BRIEF_IDLE_NS   2000000
+
+static inline bool dna_head_is_imminent(const struct dna_jobs *jobs,
+                                        int64_t now)
+{
+    return !dna_head_is_released(jobs, now) &&
+           dna_head_is_released(jobs, now + DNA_BRIEF_IDLE_NS);
+}
+
 uint64_t dna_jobs_released(const struct dna_jobs *jobs, int64_t now);
 
 /* Set jobs->scale from a job that has ended after @instructions. */
@@ -130,5 +144,14 @@ struct dna_due dna_due_of(const struct dna_jobs *jobs,
  * speed that it would have with everything.  Sorts @due.
  */
 uint32_t dna_demand(struct dna_due *due, unsigned int nr, int64_t now);
+
+/*
+ * For how long from @now a core could do nothing, and still meet every
+ * deadline.  Its tasks' utilisations must add up to at most one.  Sorts @due.
+ */
+int64_t dna_spare_time(struct dna_due *due, unsigned int nr, int64_t now);
+
+/* @ns over @period where @one is a whole, rounded up, and at most 16 wholes. */
+uint32_t dna_part(uint64_t ns, uint64_t period, uint32_t one);
 
 #endif /* __DNA_JOBS_H__ */

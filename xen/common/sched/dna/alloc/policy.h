@@ -5,9 +5,10 @@
 #define __DNA_POLICY_H__
 
 #include "cursor.h"
+#include "masks.h"
 
 #define DNA_MAX_PARAMS      16
-#define DNA_MEMORY_BYTES    256
+#define DNA_MEMORY_BYTES    1024
 
 /* One partition handed out, for explaining a decision. */
 struct dna_grant {
@@ -27,6 +28,14 @@ struct dna_running {
     uint32_t demand;            /* of its whole core: see dna_demand() */
     bool fresh;                 /* it was not running at the last decision */
     bool busy;                  /* it has a job, even if @job is not given */
+    uint64_t done;              /* the job's position in its table */
+    int64_t spare;              /* if guaranteed: see dna_spare_time() */
+};
+
+/* What a core's jobs can lose at its fixed share.  See bound.h. */
+struct dna_reserve {
+    int64_t refill_ns;          /* after one preemption */
+    uint32_t bus;               /* the part of each cell's bus_ns, in DNA_ONEs */
 };
 
 /*
@@ -43,6 +52,12 @@ struct dna_state {
     uint32_t params[DNA_MAX_PARAMS];        /* as in the policy's list */
     uint64_t memory[DNA_MEMORY_BYTES / 8];  /* the policy's; zero at first */
     struct dna_share refused[DNA_MAX_CORES];    /* the last illegal shares */
+    struct dna_layout layout;               /* of the last decision */
+    int64_t tick;                           /* nanoseconds between decisions */
+
+    /* plan() sets these if every core passes the static test at @fixed. */
+    bool guaranteed;
+    struct dna_reserve reserves[DNA_MAX_CORES];
 };
 
 /* A periodic task, as plan() sees it. */
@@ -50,10 +65,12 @@ struct dna_load {
     const struct dna_table *table;  /* may be NULL, unless needs_tables */
     uint64_t period;            /* nanoseconds, at least 1000 */
     unsigned int core;
+    uint64_t deadline;          /* after each release; zero for the period */
 };
 
 struct dna_plan_space {
     unsigned int step;          /* calls of plan() before this one */
+    unsigned int stage;         /* for plan()'s own use */
     uint64_t utilisation[DNA_MAX_CORES][DNA_MAX_WAYS][DNA_MAX_BANDWIDTH];
 };
 
@@ -69,6 +86,7 @@ struct dna_policy {
     bool needs_jobs;            /* decide() reads cores[].job; needs tables */
     bool needs_slack;           /* and cores[].slack, to a virtual deadline */
     bool needs_demand;          /* and cores[].demand */
+    bool skips_rates;           /* of each job, it reads only ->table */
     bool scales;                /* cursors are placed by dna_scaled() */
 
     /*
@@ -111,6 +129,15 @@ const char *dna_parse_params(const struct dna_param *params, const char *text,
  */
 const char *dna_decide(const struct dna_policy *policy, struct dna_state *state,
                        struct dna_share *shares);
+
+/* Show the policy that @core's job has come to instruction @done. */
+static inline void dna_place(const struct dna_policy *policy,
+                             struct dna_running *core, uint64_t done)
+{
+    core->done = done < DNA_MAX_INSTRUCTIONS ? done : DNA_MAX_INSTRUCTIONS;
+    if ( !policy->skips_rates )
+        dna_cursor_seek(core->job, done);
+}
 
 /* All the steps of policy->plan(), if it has one. */
 void dna_plan(const struct dna_policy *policy, struct dna_state *state,

@@ -245,6 +245,7 @@ static const char *read_cell(struct dna_reader *r)
     cell->worst_ns = little_endian(at + 8, 8);
     cell->nr_phases = little_endian(at + 16, 4);
     cell->first_phase = r->used;
+    cell->bus_ns = 0;
 
     if ( !cell->nr_phases )
         return "a configuration has no phases";
@@ -319,12 +320,20 @@ static const char *read_phase(struct dna_reader *r)
          (r->ns += dna_duration(last - before, rate)) > DNA_MAX_RUN_NS )
         return "a configuration's phases take more than 10^5 seconds";
 
+    if ( table->knows_memory )
+    {
+        const char *why = read_memory(phases + table->nr_phases * PHASE_BYTES +
+                                      i * MEMORY_BYTES, &table->phases[i]);
+
+        if ( why )
+            return why;
+        dna_sum_memory(table, &table->cells[r->cell], &table->phases[i],
+                       before);
+    }
+
     r->cell += !r->at;
 
-    return table->knows_memory
-           ? read_memory(phases + table->nr_phases * PHASE_BYTES +
-                         i * MEMORY_BYTES, &table->phases[i])
-           : NULL;
+    return NULL;
 }
 
 static const char *read_item(struct dna_reader *r)

@@ -25,6 +25,65 @@ uint64_t dna_phase_time_left(const struct dna_phase *phase, uint64_t done)
            : phase->ns_after;
 }
 
+/* So many millionths of @count. */
+static uint64_t millionths(uint64_t count, uint32_t part)
+{
+    return count / DNA_MILLION * part + count % DNA_MILLION * part / DNA_MILLION;
+}
+
+uint64_t dna_misses_left(const struct dna_phase *phase, uint64_t done)
+{
+    return phase->misses_after +
+           (done < phase->last ? millionths(phase->last - done, phase->misses)
+                               : 0);
+}
+
+/*
+ * The curve was measured with the load in equal parts.  A core waits only for
+ * the others, so the wait is scaled by their part of the load.
+ */
+uint32_t dna_wait_ns(const struct dna_curve *curve, uint64_t total_mbps,
+                     uint64_t others_mbps)
+{
+    struct dna_point low = { 0, 0 };
+    uint64_t wait;
+    unsigned int i;
+
+    if ( !curve->nr || !others_mbps )
+        return 0;
+
+    for ( i = 0; i < curve->nr && curve->points[i].mbps < total_mbps; i++ )
+        low = curve->points[i];
+
+    wait = (uint64_t)low.wait_ns << 8;
+    if ( i < curve->nr )
+        wait += ((uint64_t)(curve->points[i].wait_ns - low.wait_ns) << 8) *
+                (total_mbps - low.mbps) / (curve->points[i].mbps - low.mbps);
+
+    return (wait * curve->cores / (curve->cores - 1) *
+            (others_mbps * 256 / total_mbps) + (1U << 15)) >> 16;
+}
+
+/* A phase that is throttled can wait for the bus in the time that it idles. */
+void dna_sum_memory(const struct dna_table *table, struct dna_cell *cell,
+                    struct dna_phase *phase, uint64_t before)
+{
+    const struct dna_curve *curve = &table->curve;
+    uint64_t length = phase->last - before;
+    uint64_t misses = millionths(length, phase->misses);
+    uint64_t idle = millionths(dna_duration(length, phase->rate),
+                               phase->throttled);
+    uint64_t waits = (misses < DNA_MAX_RUN_NS ? misses : DNA_MAX_RUN_NS) *
+                     (curve->nr ? curve->points[curve->nr - 1].wait_ns : 0);
+
+    if ( phase + 1 < table->phases + cell->first_phase + cell->nr_phases )
+        phase->misses_after = dna_misses_left(phase + 1, phase->last);
+
+    cell->bus_ns += waits > idle ? waits - idle : 0;
+    if ( cell->bus_ns > DNA_MAX_RUN_NS )
+        cell->bus_ns = DNA_MAX_RUN_NS;
+}
+
 const struct dna_phase *dna_table_phase(const struct dna_table *table,
                                         unsigned int ways,
                                         unsigned int bandwidth, uint64_t done)

@@ -23,6 +23,7 @@
 
 #define DNA_NS_PER_S            1000000000ULL
 #define DNA_MILLION             1000000U
+#define DNA_LINE_BYTES          64
 
 /* Limits of a latency curve. */
 #define DNA_CURVE_POINTS        8
@@ -42,7 +43,8 @@ struct dna_phase {
     uint64_t rate;              /* instructions a second */
     uint64_t ns_after;          /* how long the later phases take */
 
-    /* These three are zero unless the table knows its memory use. */
+    /* The rest is zero unless the table knows its memory use. */
+    uint64_t misses_after;      /* those of the later phases */
     uint32_t misses;            /* for each million instructions */
     uint32_t lines;             /* read or written at the bus, likewise */
     uint32_t throttled;         /* millionths of its time */
@@ -64,6 +66,7 @@ struct dna_curve {
 /* One configuration of ways and bandwidth. */
 struct dna_cell {
     uint64_t mean_ns, worst_ns;
+    uint64_t bus_ns;            /* what a saturated bus would add to them */
     uint32_t first_phase, nr_phases;
 };
 
@@ -107,6 +110,23 @@ uint64_t dna_duration(uint64_t instructions, uint64_t rate);
 
 /* Nanoseconds from instruction @done, which is in @phase, to the end. */
 uint64_t dna_phase_time_left(const struct dna_phase *phase, uint64_t done);
+
+/* The same for its misses. */
+uint64_t dna_misses_left(const struct dna_phase *phase, uint64_t done);
+
+/*
+ * What a miss of a core waits, while all cores move @total_mbps and the others
+ * move @others_mbps of that.
+ */
+uint32_t dna_wait_ns(const struct dna_curve *curve, uint64_t total_mbps,
+                     uint64_t others_mbps);
+
+/*
+ * Fill in the sums that depend on a phase's memory use.  A cell's phases must
+ * be given from last to first.  @before is the last instruction before it.
+ */
+void dna_sum_memory(const struct dna_table *table, struct dna_cell *cell,
+                    struct dna_phase *phase, uint64_t before);
 
 /* The phase that holds instruction @done, or past the end the last one. */
 const struct dna_phase *dna_table_phase(const struct dna_table *table,

@@ -3,7 +3,6 @@
 
 #include <xen/vmap.h>
 
-#include "../alloc/masks.h"
 #include "control.h"
 
 /* What plan() keeps in llc_work[0] across a continuation. */
@@ -23,7 +22,7 @@ static struct dna_share *share_of(const struct dna_core *core,
 
 static int check_total(const struct dna_state *state, unsigned int reserved)
 {
-    uint32_t masks[DNA_MAX_CORES];
+    struct dna_layout layout = { };
     unsigned int i, ways = 0, bandwidth = 0;
 
     for ( i = 0; i < state->nr_cores; i++ )
@@ -37,9 +36,8 @@ static int check_total(const struct dna_state *state, unsigned int reserved)
                           "bandwidth partitions, but there are %u and %u",
                           ways, bandwidth, state->limits.ways,
                           state->limits.bandwidth);
-    if ( !dna_lay_out(state->fixed, state->nr_cores,
-                      state->limits.ways + reserved, llc.platform.tied_ways,
-                      masks) )
+    if ( !dna_lay_out(&layout, state->fixed, state->nr_cores, 0,
+                      state->limits.ways + reserved, llc.platform.tied_ways) )
         return llc_refuse(-EINVAL, "the hardware ties the top %u ways, so the "
                           "last CPU must have all of them or none",
                           llc.platform.tied_ways);
@@ -104,7 +102,7 @@ static unsigned int list_loads(const struct dna_cache *cache,
     for ( i = 0; i < cache->nr_cores; i++ )
         for_each_dna_task ( task, cache->cores[i] )
             loads[nr++] = (struct dna_load){
-                task->table, task->binding.period, i,
+                task->table, task->binding.period, i, task->binding.deadline,
             };
 
     return nr;
@@ -122,6 +120,7 @@ static bool is_same(const struct planning *work,
 
     for ( i = 0; i < LLC_MAX_CACHES; i++ )
         if ( work->states[i].nr_cores != states[i].nr_cores ||
+             work->states[i].tick != states[i].tick ||
              memcmp(&work->states[i].limits, &states[i].limits,
                     sizeof(states[i].limits)) ||
              memcmp(work->states[i].params, states[i].params,
@@ -218,7 +217,9 @@ int dna_prepare(const struct dna_policy *policy, const struct xen_dna_policy *p,
                               ". Other ways are set aside for guests: see xl "
                               "vcat-list and vcat-defrag");
 
-        states[i] = (struct dna_state){ .limits = limits, .nr_cores = nr };
+        states[i] = (struct dna_state){
+            .limits = limits, .nr_cores = nr, .tick = MICROSECS(p->tick_us),
+        };
         if ( dna_take_params("the policy", policy ? policy->params : NULL,
                              p->parameters, states[i].params) )
             return -EINVAL;

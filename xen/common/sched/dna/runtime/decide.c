@@ -78,6 +78,7 @@ static void decide(struct dna_cache *cache, const struct dna_policy *policy)
 {
     struct dna_snapshot seen[DNA_MAX_CORES];
     s_time_t now = NOW();
+    uint32_t fresh = 0;
     unsigned int i;
     bool busy = false;
     const char *why;
@@ -94,6 +95,7 @@ static void decide(struct dna_cache *cache, const struct dna_policy *policy)
         spin_unlock_irq(&core->lock);
 
         busy |= !!seen[i].task;
+        fresh |= (uint32_t)seen[i].fresh << i;
         *running = (struct dna_running){ .busy = seen[i].task };
         if ( !seen[i].task || !policy->needs_jobs )
             continue;
@@ -101,7 +103,8 @@ static void decide(struct dna_cache *cache, const struct dna_policy *policy)
         running->fresh = seen[i].fresh;
         running->demand = seen[i].demand;
         running->job = seen[i].task->cursor;
-        dna_cursor_seek(running->job, seen[i].position);
+        running->spare = seen[i].spare;
+        dna_place(policy, running, seen[i].position);
         running->slack = seen[i].deadline - seen[i].time;
     }
 
@@ -114,7 +117,7 @@ static void decide(struct dna_cache *cache, const struct dna_policy *policy)
 
     dna_call_guards(dna.guards_on, decide, cache, now);
 
-    dna_write_masks(cache, policy->decide);
+    dna_write_masks(cache, fresh, policy->decide);
     send_budgets(cache, seen, policy->decide);
 
     /*

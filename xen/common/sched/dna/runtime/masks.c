@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Writing a cache's masks.  The core at index i has class i + 1. */
 
-#include "../alloc/masks.h"
 #include "runtime.h"
 
 void dna_reset_masks(struct dna_cache *cache)
@@ -58,14 +57,16 @@ void dna_trim_masks(struct dna_cache *cache)
     }
 }
 
-void dna_write_masks(struct dna_cache *cache, bool partitioned)
+void dna_write_masks(struct dna_cache *cache, uint32_t fresh, bool partitioned)
 {
+    struct dna_layout *layout = &cache->state.layout;
     uint32_t masks[DNA_MAX_CORES], unowned = unowned_mask(partitioned);
-    uint8_t order[DNA_MAX_CORES];
+    struct dna_write writes[2 * DNA_MAX_CORES];
     unsigned int i, nr = cache->nr_cores;
 
-    if ( !dna_lay_out(cache->shares, nr, llc.platform.ways - llc.first_way,
-                      llc.platform.tied_ways, masks) )
+    if ( !dna_lay_out(layout, cache->shares, nr, fresh,
+                      llc.platform.ways - llc.first_way,
+                      llc.platform.tied_ways) )
     {
         printk_once(XENLOG_ERR "DNA: policy %s gave ways that do not fit\n",
                     dna.policy->name);
@@ -74,11 +75,13 @@ void dna_write_masks(struct dna_cache *cache, bool partitioned)
 
     write_mask(cache, LLC_DEFAULT_CLASS, unowned);
     for ( i = 0; i < nr; i++ )
-        if ( !(masks[i] <<= llc.first_way) )
+        if ( !(masks[i] = layout->masks[i] << llc.first_way) )
             write_mask(cache, i + 1, unowned);
 
-    nr = dna_write_order(cache->owned, masks, nr, order);
+    nr = dna_order_writes(cache->owned, masks, nr, writes);
     for ( i = 0; i < nr; i++ )
-        write_mask(cache, order[i] + 1,
-                   (cache->owned[order[i]] = masks[order[i]]) ?: unowned);
+    {
+        cache->owned[writes[i].core] = writes[i].mask;
+        write_mask(cache, writes[i].core + 1, writes[i].mask ?: unowned);
+    }
 }

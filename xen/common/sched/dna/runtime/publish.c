@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* The snapshot of its job that a core gives the decider. */
 
+#include "../alloc/bound.h"
 #include "runtime.h"
 
 static s_time_t virtual_deadline(const struct dna_task *running, s_time_t now)
@@ -39,9 +40,39 @@ static uint32_t demand(const struct dna_core *core, s_time_t now)
     return dna_demand(due, nr, now);
 }
 
+static s_time_t spare_time(const struct dna_core *core, s_time_t now)
+{
+    struct dna_due due[DNA_MAX_CORE_TASKS];
+    const struct dna_task *task;
+    unsigned int nr = 0;
+
+    for_each_dna_task ( task, core )
+        if ( task->table && !dna_containment(task) && dna_has_jobs_left(task) )
+            due[nr++] = dna_reserved_due(&core->cache->state, core->index,
+                                         &task->jobs, task->table,
+                                         task->head.counts.instructions);
+
+    return dna_spare_time(due, nr, now);
+}
+
+/* The task whose job is released first, if that is very soon. */
+static struct dna_task *imminent_task(const struct dna_core *core, s_time_t now)
+{
+    struct dna_task *task, *first = NULL;
+
+    for_each_dna_task ( task, core )
+        if ( dna_head_is_imminent(&task->jobs, now) &&
+             (!first ||
+              dna_head_release(&task->jobs) < dna_head_release(&first->jobs)) )
+            first = task;
+
+    return first;
+}
+
 /*
- * A job that has blocked or run out of budget stays the holder for a while, if
- * no other job runs.  See SHARE_KEPT in edf.c.
+ * If no job runs, one that has blocked or run out of budget stays the holder
+ * for a while: see SHARE_KEPT in edf.c.  Failing that, one that is about to be
+ * released takes the share over.
  */
 struct dna_task *dna_share_holder(const struct dna_core *core, s_time_t now)
 {
@@ -51,7 +82,8 @@ struct dna_task *dna_share_holder(const struct dna_core *core, s_time_t now)
         return core->edf.job;
 
     return last->jobs.completed == core->published.job &&
-           dna_head_is_released(&last->jobs, now) ? last : NULL;
+           dna_head_is_released(&last->jobs, now)
+           ? last : imminent_task(core, now);
 }
 
 void dna_publish(struct dna_core *core, s_time_t now)
@@ -65,6 +97,8 @@ void dna_publish(struct dna_core *core, s_time_t now)
 
     if ( policy && policy->needs_demand )
         core->published.demand = demand(core, now);
+    if ( core->cache->state.guaranteed )
+        core->published.spare = spare_time(core, now);
     core->published.job = task->jobs.completed;
     core->published.time = now;
     core->published.instructions = task->head.counts.instructions;

@@ -106,8 +106,8 @@ void dna_publish(struct dna_core *core, s_time_t now);
 void dna_reset_masks(struct dna_cache *cache);
 /* Take them out of ways that guests now have.  Needs every cache's lock. */
 void dna_trim_masks(struct dna_cache *cache);
-/* Enforce cache->shares.  Needs the cache's lock. */
-void dna_write_masks(struct dna_cache *cache, bool partitioned);
+/* Enforce cache->shares, as dna_lay_out() says.  Needs the cache's lock. */
+void dna_write_masks(struct dna_cache *cache, uint32_t fresh, bool partitioned);
 
 /* decide.c.  The first decides for this CPU's cache, and the second for all. */
 void dna_run_decider(const struct dna_core *core);

@@ -42,7 +42,6 @@
 #include "../alloc/jobs.h"
 #include "../alloc/policy.h"
 
-#define DNA_MAX_CORE_TASKS  64
 #define DNA_MAX_TIME        SECONDS(1000000)
 
 /* With fewer lines a tick, the overshoot of a late interrupt would dominate. */
@@ -136,6 +135,7 @@ struct dna_snapshot {
     s_time_t time;
     s_time_t deadline;              /* virtual, if the policy needs slack */
     uint32_t demand;                /* if the policy needs that */
+    s_time_t spare;                 /* likewise, if the tasks are guaranteed */
 
     /* Set by the core when its job changes, and cleared by the decider. */
     bool fresh;

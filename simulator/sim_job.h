@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* How fast one job runs: by its table, what it has cached, and the bus. */
+
+#ifndef __DNA_SIM_JOB_H__
+#define __DNA_SIM_JOB_H__
+
+#include "table.h"
+
+struct sim_program {
+    /* How it really runs, which is usually the table that the policy sees. */
+    const struct dna_table *table;
+    /* The misses that fill one way, or zero if new ways are useful at once. */
+    double way_misses;
+    /* The misses that one bandwidth partition allows in a nanosecond. */
+    double unit_misses;
+};
+
+/* A job's progress so far.  It starts as zeros. */
+struct sim_job {
+    double variation;           /* from -1 to 1 */
+    bool is_running;
+    double held;                /* ways' worth of its lines in the cache */
+    double done, misses, throttled_ns;
+};
+
+/* What one stretch of running came to. */
+struct sim_stretch {
+    int64_t ns;
+    bool finished;
+    double instructions, misses, throttled_ns;
+    double lines;               /* at the bus */
+    double filled;              /* ways' worth of lines fetched */
+};
+
+/*
+ * What @job would do in @span_ns, or until it finishes, if each miss waited
+ * @wait_ns longer than in its table.
+ */
+struct sim_stretch sim_job_run(const struct sim_program *program,
+                               const struct sim_job *job,
+                               struct dna_share share, double wait_ns,
+                               int64_t span_ns);
+
+#endif /* __DNA_SIM_JOB_H__ */
