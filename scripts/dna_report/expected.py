@@ -33,11 +33,11 @@ def stretches_of(outcome: Outcome, job: Mapping[str, int]) -> Stretches | None:
         for key, all_ in outcome.decisions.items()
     }
     own = (log["task"] == job["task"]) & (log["job"] == job["job"])
-    own &= log["time_ns"] < job["finish_ns"]
+    edges = np.append(log["time_ns"], job["finish_ns"]).clip(job["release_ns"], job["finish_ns"])
+    own &= np.diff(edges) > 0
     if not own.any():
         return None
-    starts = log["time_ns"][own]
-    ends = np.append(log["time_ns"][1:], job["finish_ns"])[own].clip(max=job["finish_ns"])
+    starts, ends = edges[:-1][own], edges[1:][own]
     # Xen reads a job's progress up to a tick before it decides. Interpolate over the time for
     # which the job had the core, since it makes no progress in between.
     held = np.append(0, np.cumsum(ends - starts))

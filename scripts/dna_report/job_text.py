@@ -17,8 +17,8 @@ MEANINGS = {
     "preempted_ns": "preempted by other jobs",
     "blocked_ns": "blocked",
     "throttled_ns": "throttled",
-    "xen_ns": "taken by Xen",
-    "housekeeping_ns": "taken by housekeeping",
+    "xen_ns": "interrupted by Xen",
+    "housekeeping_ns": "waiting for housekeeping",
     "running_ns": "running",
 }
 SOURCES = {
@@ -65,8 +65,8 @@ def _cause(job: Record) -> str:
     delays = sorted((p for p in PARTS[:-1] if job[p] >= late_ns), key=lambda p: -job[p])
     if not delays:
         return "No one delay was as long as its lateness: it took several together."
-    each = " or ".join(f"the {_ms(job[part])} ms {MEANINGS[part]}" for part in delays)
-    return f"It would have been in time without {each}."
+    each = ", or ".join(MEANINGS[part] for part in delays)
+    return f"It was late by less than the time that it spent {each}."
 
 
 def _neighbours(results: Results, job: Record) -> Iterator[str]:

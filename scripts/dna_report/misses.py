@@ -98,7 +98,7 @@ def _shares_of_time(variants: dict[str, Record]) -> list[str]:
 
 def _listing(results: Results, listed: list[Record]) -> str:
     keys = (results.layout.variant_column, "utilization", "taskset", "task", "job", "core")
-    times = ("due at ms", "late by ms", "late behind it", "most time lost")
+    times = ("late ms", "behind it", "execution ms", "longest delay")
     rows: list[list[object]] = [[*keys, *times]]
     for job in listed:
         lost = [(job[part], name) for part, name in PART_NAMES.items() if part in job][:-1]
@@ -106,9 +106,9 @@ def _listing(results: Results, listed: list[Record]) -> str:
         rows.append(
             [
                 *(job[key] for key in keys),
-                f"{job['deadline_ns'] / 1e6:,.1f}",
                 f"{(job['finish_ns'] - job['deadline_ns']) / 1e6:,.3f}",
                 job["late_behind"],
+                f"{job['execution_ns'] / 1e6:,.1f}",
                 f"{ns / 1e6:,.1f} ms {name}" if ns else "-",
             ]
         )
@@ -134,6 +134,7 @@ def describe_misses(results: Results, found: Record) -> str:
         "",
         f"{len(listed)} of {firsts:,} first misses, starting with the earliest on each core:",
         _listing(results, listed),
+        '"Behind it" counts the jobs that then queued behind it and were late too.',
         "",
         f"To look at one: {command_for(results, listed[0])}",
     ]

@@ -120,4 +120,6 @@ def explain_job(results: Results, run: Run, task: str, number: int) -> Explained
         "mean_bandwidth": share and share[1],
         "table": _against_table(results, outcome.tasks[job["task"]].program, share, stretches),
     }
+    if results.about["target"] == SIM and facts["table"]["whole_machine"]["misses"] is None:
+        facts.pop("misses", None)  # The simulator knows only those that the table holds.
     return Explained(outcome, job["task"], window, facts)

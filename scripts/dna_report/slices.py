@@ -37,7 +37,9 @@ def _from_decisions(outcome: Outcome, core: int, end_ns: int) -> Iterator[Slice]
     changes = rows[np.append(True, np.diff(rows[:, 1:], axis=0).any(axis=1))].tolist()
     for (start, task, job), (end, *_) in itertools.pairwise([*changes, [end_ns]]):
         if task != IDLE:
-            yield Slice(start, end, task, job)
+            # A core can be given a job's share just before that job is released.
+            release_us = outcome.tasks[task].start_us + job * outcome.tasks[task].period_us
+            yield Slice(max(start, 1000 * release_us), end, task, job)
 
 
 def _overlapping(outcome: Outcome, core: int, window: Window) -> NDArray[np.bool_]:
