@@ -128,6 +128,7 @@ static const struct dna_field core_fields[] = {
     FIELD(interrupts, DNA_U64, 0),
     FIELD(throttles, DNA_U64, 0),
     FIELD(throttled_ns, DNA_U64, 0),
+    FIELD(xen_ns, DNA_U64, 9),
     { }
 };
 #undef RECORD
@@ -167,6 +168,16 @@ static const struct dna_field job_fields[] = {
     FIELD(start_ns, DNA_U64, 14),
     FIELD(finish_ns, DNA_U64, 14),
     COUNT_FIELDS,
+    FIELD(queued_ns, DNA_U64, 0),
+    FIELD(preempted_ns, DNA_U64, 0),
+    FIELD(blocked_ns, DNA_U64, 0),
+    FIELD(throttled_ns, DNA_U64, 0),
+    FIELD(xen_ns, DNA_U64, 8),
+    FIELD(housekeeping_ns, DNA_U64, 0),
+    FIELD(running_ns, DNA_U64, 0),
+    FIELD(ways_ns, DNA_U64, 11),
+    FIELD(bandwidth_ns, DNA_U64, 0),
+    FIELD(preemptions, DNA_U64, 0),
     { }
 };
 #undef RECORD

@@ -210,6 +210,7 @@ static libxl_dna_core convert_core(libxl__gc *gc, const struct xen_dna_core *in)
         .interrupts = in->interrupts,
         .throttles = in->throttles,
         .throttled_ns = in->throttled_time,
+        .xen_ns = in->xen_time,
     };
 }
 
@@ -231,6 +232,16 @@ static libxl_dna_job convert_job(libxl__gc *gc,
         .misses = in->misses,
         .traffic = in->traffic,
         .status = in->status,
+        .queued_ns = in->response.queued,
+        .preempted_ns = in->response.preempted,
+        .blocked_ns = in->response.blocked,
+        .throttled_ns = in->response.throttled,
+        .xen_ns = in->response.xen,
+        .housekeeping_ns = in->response.housekeeping,
+        .running_ns = in->response.running,
+        .ways_ns = in->response.ways,
+        .bandwidth_ns = in->response.bandwidth,
+        .preemptions = in->response.preemptions,
     };
 }
 

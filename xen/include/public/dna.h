@@ -178,6 +178,7 @@ struct xen_dna_core {
     /* Since the last release: */
     uint64_t misses, interrupts, throttles, throttled_time;
     uint64_t traffic, monitored;        /* lines: as charged, and as MBM saw */
+    uint64_t xen_time;                  /* in softirqs and counter interrupts */
 };
 
 /* Since the last release. */
@@ -189,6 +190,20 @@ struct xen_dna_stats {
     uint64_t illegal;                   /* decisions that Xen had to replace */
 };
 
+/* The first seven add up to the time from a job's release to its finish. */
+struct xen_dna_response {
+    uint64_t queued;                    /* behind its task's earlier job */
+    uint64_t preempted;                 /* ready, but not chosen */
+    uint64_t blocked;                   /* its vCPU was not runnable */
+    uint64_t throttled;                 /* it held a throttled core */
+    uint64_t xen;                       /* Xen took the core from it */
+    uint64_t housekeeping;              /* another vCPU's housekeeping did */
+    uint64_t running;
+    /* Its core's share, integrated over @running and @throttled. */
+    uint64_t ways, bandwidth;
+    uint64_t preemptions;               /* after the guest began it */
+};
+
 struct xen_dna_job_record {
     uint16_t domid, vcpu, cpu, pad;
     uint64_t job;
@@ -198,6 +213,7 @@ struct xen_dna_job_record {
     uint64_t traffic;                   /* lines charged to the budget */
     int32_t status;
     uint32_t pad2;
+    struct xen_dna_response response;
 };
 
 /* Totals since the job began.  Its last sample is taken as it ends. */

@@ -68,6 +68,14 @@ void dna_unit_replenished(const struct sched_unit *unit);
 bool dna_cpu_is_taken(unsigned int cpu);
 void dna_skip_taken_cpus(cpumask_t *cpus);
 
+/*
+ * This CPU begins or ends work that is Xen's own and not its vCPU's: softirqs,
+ * which include timers and scheduling, and the counter's interrupt.  The first
+ * returns false if such work had already begun, or DNA is not running here.
+ */
+bool dna_xen_work_begin(void);
+void dna_xen_work_end(void);
+
 /* @unit is leaving its pool.  No scheduler lock is held. */
 void dna_unit_remove(const struct sched_unit *unit);
 
@@ -113,6 +121,8 @@ static inline void dna_unit_wake(const struct sched_unit *unit) {}
 static inline void dna_unit_replenished(const struct sched_unit *unit) {}
 static inline void dna_skip_taken_cpus(cpumask_t *cpus) {}
 static inline bool dna_cpu_is_taken(unsigned int cpu) { return false; }
+static inline bool dna_xen_work_begin(void) { return false; }
+static inline void dna_xen_work_end(void) {}
 static inline void dna_unit_remove(const struct sched_unit *unit) {}
 static inline void dna_domain_destroy(struct domain *d) {}
 static inline bool dna_owns_cpu(unsigned int cpu) { return false; }

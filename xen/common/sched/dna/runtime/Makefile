@@ -7,6 +7,7 @@ obj-y += log.o
 obj-y += masks.o
 obj-y += overrun.o
 obj-y += publish.o
+obj-y += response.o
 obj-y += state.o
 obj-y += stats.o
 obj-y += throttle.o

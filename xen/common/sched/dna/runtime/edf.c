@@ -106,6 +106,7 @@ bool dna_pick_begin(struct dna_pick *pick, unsigned int cpu, s_time_t now)
 
     for_each_dna_task ( task, core )
     {
+        dna_update_response(task, now);
         task->was_runnable = task->runnable;
         task->runnable = false;
         if ( !dna_has_jobs_left(task) )
@@ -258,11 +259,14 @@ static bool may_decide(struct dna_core *core)
 static void switch_job(struct dna_core *core, struct dna_task *job,
                        s_time_t now)
 {
+    struct dna_task *before = core->edf.job;
     const struct dna_task *last = core->published.task, *holder;
     bool unfinished = last && last->jobs.completed == core->published.job;
     bool swapped;
 
-    if ( core->edf.job && !job )
+    if ( before && before != job && before->runnable && before->head.begun )
+        before->head.response.preemptions++;
+    if ( before && !job )
         core->decider.kept_until = now + SHARE_KEPT;
     core->edf.job = job;
 

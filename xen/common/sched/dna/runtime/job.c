@@ -52,6 +52,7 @@ static void end_job(struct dna_task *task, int32_t status, s_time_t now)
         .misses = task->head.counts.misses,
         .traffic = task->head.counts.traffic,
         .status = status,
+        .response = task->head.response,
     };
 
     dna_log_append(DNA_LOG_JOBS, &record);
@@ -67,6 +68,7 @@ static void end_job(struct dna_task *task, int32_t status, s_time_t now)
     task->failed += !!status;
     task->jobs.completed++;
     task->head = (struct dna_head_job){ };
+    dna_begin_response(task, now);
     if ( !dna_head_is_released(&task->jobs, now) )
         dna_clear_overrun(task);
     dna_call_guards(DNA_ALL_GUARDS, job_end, task);
@@ -102,7 +104,10 @@ static int job_op(struct dna_task *task, struct xen_dna_job *op)
             begin_job(task, op, now);
         else if ( task->head.begun )
         {
-            end_job(task, op->status, now);
+            /* Another CPU, with a clock just ahead, may have updated it. */
+            dna_update_response(task, now);
+            end_job(task, op->status,
+                    dna_head_release(&task->jobs) + task->head.age);
             rc = 0;
         }
     }

@@ -64,6 +64,23 @@ static inline enum dna_overrun dna_containment(const struct dna_task *task)
            ? task->overrun : DNA_IN_BOUNDS;
 }
 
+/* response.c.  All but the last need the core's lock. */
+
+/* The head job has been in its present state until @now. */
+void dna_update_response(struct dna_task *task, s_time_t now);
+/* The job before the head job has ended at @now. */
+void dna_begin_response(struct dna_task *task, s_time_t now);
+
+/* Update the response of the job that holds @core, if there is one. */
+static inline void dna_update_holder(const struct dna_core *core, s_time_t now)
+{
+    if ( core->edf.current_task )
+        dna_update_response(core->edf.current_task, now);
+}
+
+/* Take note of cache->shares after a decision.  Needs the cache's lock. */
+void dna_record_shares(const struct dna_cache *cache);
+
 /* traffic.c.  All need the core's lock and its CPU, and are about `current`. */
 void dna_traffic_start(struct dna_core *core);
 void dna_traffic_tick(struct dna_core *core);

@@ -73,6 +73,10 @@ struct dna_head_job {
         struct dna_share min_share;     /* zeros until it has had a share */
     } usage;
 
+    /* response.c: where the first @age nanoseconds since its release went. */
+    s_time_t age;
+    struct xen_dna_response response;
+
     /* Set by the guest's XEN_DNA_JOB_begin.  The rest count from then on. */
     bool begun;
     s_time_t start, execution;
@@ -200,6 +204,10 @@ struct dna_core {
     unsigned int nr_tasks;
     s_time_t accounted;             /* when dna_account() last ran */
 
+    /* response.c.  Changing @share takes the cache's lock too. */
+    s_time_t xen_since;             /* zero unless Xen is at its own work */
+    struct dna_share share;         /* as the last decision left it */
+
     struct dna_core_edf edf;
     struct dna_snapshot published;
     struct dna_core_decider decider;
@@ -210,7 +218,7 @@ struct dna_core {
     struct timer tick, sampler;
     struct dna_core_stats {
         uint64_t misses, interrupts, throttles, throttled_time, ticks;
-        uint64_t traffic, monitored;
+        uint64_t traffic, monitored, xen_time;
     } stats;
 } __cacheline_aligned;
 

@@ -105,6 +105,7 @@ void dna_get_core(struct dna_core *core, struct xen_dna_core *out)
         .interrupts = core->stats.interrupts,
         .throttles = core->stats.throttles,
         .throttled_time = core->stats.throttled_time,
+        .xen_time = core->stats.xen_time,
     };
     spin_unlock_irq(&core->lock);
 }

@@ -46,6 +46,7 @@ static void regulate(struct dna_core *core)
     if ( throttled == throttle->throttled )
         return;
 
+    dna_update_holder(core, core->accounted);
     throttle->throttled = throttled;
     throttle->spender = core->edf.current_task;
     core->stats.throttles += throttled;
@@ -59,15 +60,22 @@ void cf_check dna_throttle_alarm(void)
 {
     struct dna_core *core = this_cpu(dna_core);
     unsigned long flags;
+    bool began;
 
     if ( !core || !core->active )
         return;
+
+    began = dna_xen_work_begin();
 
     spin_lock_irqsave(&core->lock, flags);
     core->stats.interrupts++;
     dna_account(core, NOW());
     regulate(core);
     spin_unlock_irqrestore(&core->lock, flags);
+
+    /* If this interrupted a softirq, Xen's work goes on. */
+    if ( began )
+        dna_xen_work_end();
 }
 
 /* The lines used in this tick, without any overshoot. */

@@ -17,9 +17,16 @@ void cf_check dna_softirq(void)
 
     if ( test_and_clear_bool(core->decider.wanted) )
     {
+        struct dna_cache *cache = ACCESS_ONCE(core->cache);
         s_time_t start = NOW();
 
         dna_run_decider(core);
+
+        spin_lock(&cache->lock);
+        if ( dna.policy )
+            dna_record_shares(cache);
+        spin_unlock(&cache->lock);
+
         core->decider.time += NOW() - start;
     }
 
@@ -163,6 +170,8 @@ static void cf_check start_this_core(void *unused)
     core->published.task = NULL;
     core->throttle.budget = core->throttle.next_budget = 0;
     core->throttle.used = core->throttle.allowed = 0;
+    core->share = (struct dna_share){ };
+    core->xen_since = 0;
     core->accounted = NOW();
     core->active = true;
     spin_unlock(&core->lock);
