@@ -106,7 +106,6 @@ def columns_of(records: Sequence[dict[str, Any]], names: Sequence[str]) -> Colum
     def number(value: int | str | None) -> int:
         return int(value, 16) if isinstance(value, str) else IDLE if value is None else value
 
-    names = [name for name in names if not records or name in records[0]]
     return {name: np.array([number(r[name]) for r in records], dtype=np.int64) for name in names}
 
 

@@ -72,7 +72,7 @@ def _cause(job: Record) -> str:
 def _neighbours(results: Results, job: Record) -> Iterator[str]:
     def listed(due_later: bool) -> str:
         others = (each for each in job["others_on_core"] if each["due_later"] == due_later)
-        return ", ".join(f"{each['task']} for {_ms(each['ns'])} ms" for each in others)
+        return ", ".join(f"{each['task']} for about {each['ns'] / 1e6:,.1f} ms" for each in others)
 
     if earlier := listed(False):
         yield f"It was preempted by {earlier}."

@@ -2,11 +2,13 @@
 """From a user's own command to jobs.csv, with the installed dna command."""
 
 import csv
+import json
 import signal
 import subprocess
 
 import pytest
 
+from dna_experiments.outcome import PARTS
 from dna_tables.table import read_table
 from helpers import DNA, SHIPPED, cluster, dna, dna_refuses, wait_until, written_at
 
@@ -86,6 +88,12 @@ def test_an_experiment_logs_every_job_under_every_policy(table):
         own = [j for j in jobs if (j["policy"], j["task"]) == (job["policy"], job["task"])]
         assert (job["release_ns"], len(own)) == ("0", -(-300_000_000 // int(job["deadline_ns"])))
     assert (out / "timeline.png").stat().st_size > 20_000
+
+    job = json.loads(dna("explain", out, "--policy=dna", "--task=0", "--job=0", "--json"))
+    assert sum(job[part] for part in PARTS) == job["finish_ns"] - job["release_ns"]
+    assert job["xen_ns"] > 0 and 3 <= job["mean_ways"] <= 20
+    expected_ns = job["table"]["at_its_shares"]["execution_ns"]
+    assert job["execution_ns"] == pytest.approx(expected_ns, rel=0.25)
 
     runs = written_at(out / "runs")
     assert dna("run", experiment, "--target=emulator", "--timeline", "-o", out) == printed

@@ -214,6 +214,7 @@ def test_a_folder_takes_one_batch_at_a_time_and_only_of_its_own_experiment(tmp_p
     [
         ("results-version-2", "simulator"),
         ("results-version-2-emulator", "emulator"),
+        ("results-version-3-emulator", "emulator"),
         ("scenarios-version-1", "emulator"),
         ("scenarios-version-1-guards", "emulator"),
         ("scenarios-version-2", "emulator"),

@@ -77,7 +77,7 @@ def test_the_command_that_the_list_shows_explains_and_draws_a_job(
     text = dna(*shlex.split(listing.split("To look at one: dna ")[1]))
     assert listing.startswith("Target: simulator") and text.startswith("Target: simulator")
     assert "Job 0 of task 1 (flat) on core 0, under even, missed its deadline by 5.0" in text
-    assert "It was preempted by task 0 (flat) for 10.0" in " ".join(text.split())
+    assert "It was preempted by task 0 (flat) for about 10.0" in " ".join(text.split())
     assert b"Software\0dna explain" in (tmp_path / "job.png").read_bytes()
 
     queued = dna("explain", overloaded, "--task", 0, "--job", 2)
