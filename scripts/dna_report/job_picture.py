@@ -16,13 +16,14 @@ TABLE_BARS = {"at_its_shares": "table, at its shares", "whole_machine": "table, 
 
 
 def _draw_parts(axes: Axes, job: Record) -> None:
-    """The response, with its running time first so that it lines up with the table's times."""
+    """The response, starting with the parts of execution time, to line up with the table's."""
     response_ns = job["finish_ns"] - job["release_ns"]
     known = {
         part: (name, job.get(part), colour)
         for (part, name), colour in zip(PART_NAMES.items(), PART_COLOURS, strict=True)
     }
-    bars = [known.pop("running_ns"), known.pop("throttled_ns"), *reversed(known.values())]
+    bars = [known.pop(part) for part in ("running_ns", "throttled_ns", "xen_ns")]
+    bars += reversed(known.values())
     if "running_ns" not in job:
         rest = "the rest, not recorded", response_ns - job["execution_ns"], PART_COLOURS[0]
         bars = [("execution", job["execution_ns"], PART_COLOURS[-1]), rest]
@@ -62,14 +63,15 @@ def _draw_share(axes: Axes, results: Results, explained: Explained) -> None:
 def draw_job(results: Results, explained: Explained) -> Figure:
     outcome, _, window, job = explained
     tasks = sum(task.core == job["core"] for task in outcome.tasks)
-    inches = [1.7, max(1.4, 1.5 * LANE_INCHES * tasks), *[1.4] * bool(outcome.decisions)]
+    has_share = bool(outcome.decisions and job["mean_ways"])
+    inches = [1.7, max(1.4, 1.5 * LANE_INCHES * tasks), *[1.4] * has_share]
     figure = Figure(figsize=(12, 1.8 + sum(inches)), layout="constrained")
     parts, *over_time = figure.subplots(len(inches), height_ratios=inches)
     _draw_parts(parts, job)
     lanes, programs = over_time[0], sorted({task.program for task in outcome.tasks})
     any_blocked = draw_lanes(lanes, results, {job["core"]}, outcome, programs, window)
     keys = lane_keys(any_blocked)
-    if outcome.decisions:
+    if has_share:
         _draw_share(over_time[1], results, explained)
     for axes in over_time:
         span = job["release_ns"] / 1e6, job["finish_ns"] / 1e6

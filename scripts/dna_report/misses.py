@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from dna_core.console import columns
 from dna_experiments.outcome import PARTS, Outcome
 from dna_experiments.results import Results
+from dna_experiments.scenario_file import Scenarios
 from dna_experiments.spec import Run
 from dna_report.jobs import PART_NAMES, are_late, turns_ns
 
@@ -39,13 +40,21 @@ def _first_misses(
             yield job | {"earlier_on_core": earlier, "late_behind": int(behind[at])}
 
 
+def _is_wanted(results: Results, name: str, task: str | None) -> bool:
+    """A scenario's tasks that are not watched are usually hogs, which are meant to be late."""
+    if task is None and isinstance(results.file, Scenarios):
+        return any(each.watch and each.name == name for each in results.file.tasks)
+    return task in (None, name)
+
+
 def _variant(results: Results, runs: Sequence[Run], task: str | None, limit: int) -> Record:
     counts = Counter[str]()
     sums = {"missed": Counter[str](), "first_misses": Counter[str]()}
     listed: list[Record] = []
     for run in runs:
         outcome = results.outcome(run)
-        numbers = [n for n, name in enumerate(results.task_names(outcome)) if task in (None, name)]
+        names = results.task_names(outcome)
+        numbers = [n for n, name in enumerate(names) if _is_wanted(results, name, task)]
         own = np.isin(outcome.jobs["task"], numbers)
         late = own & are_late(outcome.jobs)
         counts["jobs"] += int(own.sum())
@@ -70,7 +79,7 @@ def find_misses(results: Results, runs: Sequence[Run], task: str | None, limit: 
         variant: _variant(results, [run for run in runs if run.variant == variant], task, limit)
         for variant in dict.fromkeys(run.variant for run in runs)
     }
-    return {"target": results.target, "runs": len(runs), "variants": variants}
+    return {"target": results.target, "runs": len(runs), "task": task, "variants": variants}
 
 
 def command_for(results: Results, job: Record) -> str:
@@ -122,6 +131,8 @@ def describe_misses(results: Results, found: Record) -> str:
         f"Target: {results.target}.",
         columns([[results.layout.variant_column, "jobs", "missed", "first misses"], *counts]),
     ]
+    if found["task"] is None and isinstance(results.file, Scenarios):
+        lines.append("Only the watched tasks are counted. Choose any other with --task.")
     if len(results.finished) < len(results.planned):
         lines.append(f"Only {len(results.finished)} of {len(results.planned)} runs have finished.")
     if not (listed := [job for each in variants.values() for job in each["listed"]]):

@@ -79,10 +79,11 @@ def _against_table(
     if not path.exists():
         return None
     table, at_shares, source = read_table(path), None, None
-    if stretches:
-        at_shares, source = expected.over_stretches(table, stretches), "decisions"
-    elif share and any(share):
-        at_shares, source = expected.at_share(table, *share), "mean"
+    if share and any(share):
+        if stretches:
+            at_shares, source = expected.over_stretches(table, stretches), "decisions"
+        else:
+            at_shares, source = expected.at_share(table, *share), "mean"
     return {
         "whole_machine": _rounded(
             expected.at_share(table, platform["ways"], platform["bandwidth"])

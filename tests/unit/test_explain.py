@@ -156,8 +156,11 @@ def test_each_instruction_is_charged_at_the_share_that_it_ran_with():
 def test_earlier_results_say_what_was_not_recorded(name, tmp_path):
     jobs = rows_of(DATA / name / "jobs.csv")
     variants = facts(DATA / name)["variants"].values()
-    assert sum(each["jobs"] for each in variants) == len(jobs)
-    late = [job for job in jobs if int(job["finish_ns"]) > int(job["deadline_ns"])]
+    file = read_results(DATA / name).file
+    unwatched = {task.name for task in file.tasks if not task.watch}
+    counted = [job for job in jobs if job["task"] not in unwatched]
+    assert sum(each["jobs"] for each in variants) == len(counted)
+    late = [job for job in counted if int(job["finish_ns"]) > int(job["deadline_ns"])]
     assert sum(each["missed"] for each in variants) == len(late)
 
     job = jobs[-1]
