@@ -68,6 +68,7 @@ bench: release
 	@$(BIN)/python bench/allocator.py
 	@$(BIN)/python bench/phase_quality.py
 	@$(BIN)/python bench/phase_speed.py
+	@$(BIN)/python bench/adaptive.py out/adaptive
 	@$(BIN)/python bench/paper.py
 	@$(BIN)/python bench/policies.py
 	@$(BIN)/python bench/emulator.py

@@ -10,12 +10,11 @@ import numpy as np
 import authors
 from dna_core.console import columns
 from dna_core.findings import Findings
-from dna_phasegen import Table, import_table, make_table, read_measurements, read_table
+from dna_phasegen import Table, import_table, make_table, read_measurements
 from dna_phasegen.cleaning import trim
 from dna_phasegen.grid import complete
 from dna_phasegen.phases import Options, find_phases
-from dna_profiler import adaptive
-from dna_profiler.windows import NS, Trace
+from dna_profiler.windows import NS, trace
 from dna_tables.config import Config
 from dna_tables.table import configs, run_time_ns, to_bytes
 from planted import Planted, window_error
@@ -54,7 +53,7 @@ def freqmine(folder: Path) -> None:
     scores: dict[str, list[tuple[float, float, int]]] = {}
     drift = 0.0
     for config in measurements.sources:
-        runs = [trim(Trace("", run), Findings()).windows for run in measurements.runs(*config)]
+        runs = [trim(trace("", run), Findings()).windows for run in measurements.runs(*config)]
         mean_ns = float(np.mean([run[:, NS].sum() for run in runs]))
         drift = max(drift, abs(run_time_ns(tables[0].cells[config].phases) / mean_ns - 1))
         for out, held in list(enumerate(runs))[1:]:
@@ -86,27 +85,15 @@ def _errors(table: Table, chosen: list[Config]) -> list[float]:
 
 
 def sparse_sweeps(tables: Iterator[tuple[str, Table]]) -> None:
-    rows: list[list[object]] = [
-        ["table", "adaptive: measured", "mean error", "95th percentile", "worst", "every second"]
-    ]
+    """Plain interpolation, which is used where the traffic is unknown."""
+    rows: list[list[object]] = [["table", "mean error", "worst"]]
     for name, table in tables:
-        times = {config: cell.mean_ns for config, cell in table.cells.items()}
-        axes = [range(1, most + 1) for most in table.grid]
-        chosen = [
-            c
-            for some in adaptive.rounds(axes[0], axes[1], times.__getitem__, quietly)
-            for c in some
-        ]
-        errors = _errors(table, chosen)
-        even = _errors(table, [c for c in configs(*table.grid) if not c[0] % 2 + c[1] % 2])
-        figures = (np.mean(errors), np.percentile(errors, 95), max(errors), np.mean(even))
-        rows.append([name, len(chosen), *(f"{figure:.1%}" for figure in figures)])
-    print(f"Run times that sparse sweeps predict, against the full sweep's\n{columns(rows)}\n")
+        errors = _errors(table, [c for c in configs(*table.grid) if not c[0] % 2 + c[1] % 2])
+        rows.append([name, f"{np.mean(errors):.1%}", f"{max(errors):.1%}"])
+    print(f"Run times interpolated from every second row and column\n{columns(rows)}\n")
 
 
 def full_tables(scratch: Path) -> Iterator[tuple[str, Table]]:
-    for path in sorted(Path("workloads/tables").glob("*.dna")):
-        yield f"our {path.stem} (emulator)", read_table(path)
     for name in ("canneal-2021", "tables-2024"):
         if folder := authors.data_set(name, scratch):
             for program in sorted(folder.iterdir()):
@@ -117,9 +104,9 @@ def main(scratch: Path) -> None:
     planted()
     if folder := authors.data_set("freqmine-traces", scratch):
         freqmine(folder)
+        sparse_sweeps(full_tables(scratch))
     else:
         print(f"Skipping the authors' data, since {authors.VARIABLE} is not set.\n")
-    sparse_sweeps(full_tables(scratch))
 
 
 if __name__ == "__main__":

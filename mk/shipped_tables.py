@@ -7,6 +7,8 @@ from pathlib import Path
 from dna_cli.main import main
 from dna_workloads.catalogue import CATALOGUE
 
+RUNS = 3
+
 
 def dna(*words: object) -> None:
     """Run a dna command, showing it as a user would type it. Exits if it fails."""
@@ -19,8 +21,8 @@ def dna(*words: object) -> None:
             raise
 
 
-def measure_table(program: str, profile: Path, table: Path) -> None:
-    dna("profile", program, "--interval", 1, "-o", profile)
+def measure_table(program: str, profile: Path, table: Path, runs: int = RUNS) -> None:
+    dna("profile", program, "--adaptive", "--runs", runs, "-o", profile)
     dna("phases", profile, "-o", table)
 
 

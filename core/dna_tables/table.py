@@ -176,6 +176,8 @@ def configs(ways: int, bandwidth: int) -> Iterator[Config]:
 
 def _conditions(table: Table) -> bytes:
     cores, miss_ns, points = table.latency
+    if len(points) > CURVE_POINTS or not all(mbps for mbps, _ in points):
+        raise DnaError(f"a latency curve has at most {CURVE_POINTS} points, each with a load")
     padded = (*itertools.chain(*points), *(0, 0) * (CURVE_POINTS - len(points)))
     flags = int(table.knows_memory)
     return _CONDITIONS.pack(table.counted, *table.blocked, flags, cores, miss_ns, *padded)

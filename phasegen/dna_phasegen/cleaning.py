@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dna_core.findings import Findings
-from dna_profiler.windows import INSTRUCTIONS, MISSES, NS, Trace, Windows, trace
+from dna_profiler.windows import INSTRUCTIONS, MISSES, NS, TRAFFIC, Trace, Windows, trace
 
 IDLE_SHARE_OF_PEAK = 0.01
 # The peak rate is at most this many times that of the third fastest window.
@@ -91,7 +91,8 @@ def active_part(run: Trace, findings: Findings) -> slice:
 
 
 def trim(run: Trace, findings: Findings) -> Trace:
-    return trace(run.where, run.windows[active_part(run, findings)])
+    kept = run.windows[active_part(run, findings)]
+    return trace(run.where, kept[:, :TRAFFIC], bus=kept[:, TRAFFIC:])
 
 
 def report_wild_windows(run: Trace, findings: Findings) -> None:
@@ -107,10 +108,11 @@ def _outlying(values: NDArray[np.float64], min_ratio: float) -> NDArray[np.bool_
     return np.asarray((distance > limit) & (len(values) > 2))
 
 
-def without_outliers(runs: Sequence[Trace], findings: Findings) -> list[Trace]:
+def without_outliers(runs: Sequence[Trace], findings: Findings, undisturbed: bool) -> list[Trace]:
+    """Where runs are `undisturbed`, a slow one had unlucky pages, and is the worst case."""
     times, lengths = np.array([run.windows[:, :2].sum(axis=0) for run in runs]).T
     odd_length, odd_time = _outlying(lengths, OUTLYING_LENGTH), _outlying(times, OUTLYING_TIME)
-    odd_time &= ~odd_length
+    odd_time &= ~odd_length & (not undisturbed)
     # So many outliers are no accident. The program probably has two modes, so keep them all.
     if odd_time.sum() > max(1, len(runs) // 4):
         findings.add(

@@ -12,7 +12,7 @@ from sklearn.mixture import GaussianMixture
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
-from dna_profiler.windows import Windows
+from dna_profiler.windows import TRAFFIC, Windows
 
 MAX_K = 30
 WINDOWS_PER_CLUSTER = 5
@@ -36,7 +36,7 @@ def best_by_rank(davies_bouldin: Sequence[float], calinski_harabasz: Sequence[fl
 
 def label_windows(windows: Windows, seed: int) -> Labels:
     # Cluster rates and not counts, since a run's first and last windows are short.
-    rates = windows[:, 1:] / np.maximum(windows[:, :1], 1)
+    rates = windows[:, 1:TRAFFIC] / np.maximum(windows[:, :1], 1)
     rates = rates[:, ~np.isnan(rates).all(axis=0)]
     rates = np.where(np.isnan(rates), np.nanmedian(rates, axis=0), rates)
     features = StandardScaler().fit_transform(rates)

@@ -7,6 +7,7 @@ import numpy as np
 
 from dna_core.errors import DnaError
 from dna_phasegen.curve import Curve
+from dna_phasegen.memory import Demand, with_memory, with_throttling
 from dna_tables.table import Table
 
 MAX_CUTS = 10**6
@@ -27,5 +28,6 @@ def align(table: Table, every_ms: float) -> Table:
         near = cuts[np.clip(np.append(after - 1, after), 0, len(cuts) - 1)]
         done = np.union1d(near[near < curve.done[-1]], curve.done[[0, -1]])
         phases = Curve(done, np.interp(done, curve.done, curve.ns)).phases()
-        cells[config] = replace(cell, phases=phases)
+        cells[config] = with_memory(replace(cell, phases=phases), [Demand.of_cell(cell)])
+    cells = with_throttling(cells)
     return replace(table, cells=cells, notes=table.notes | {"aligned_ms": every_ms})

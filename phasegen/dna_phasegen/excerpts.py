@@ -9,7 +9,7 @@ import numpy as np
 
 from dna_core.errors import DnaError
 from dna_phasegen.alignment import median_run
-from dna_profiler.windows import Windows, trace
+from dna_profiler.windows import TRAFFIC, Windows, trace
 from dna_tables.config import Config
 from dna_tables.table import Table
 
@@ -29,7 +29,7 @@ def excerpt(config: Config, runs: Sequence[Windows]) -> dict[str, Any]:
     step = math.ceil(len(runs[first]) / MAX_WINDOWS)
     kept, room = [], MAX_WINDOWS
     for run in (*runs[first:], *runs[:first]):
-        rows = np.add.reduceat(run, range(0, len(run), step)).tolist()
+        rows = np.add.reduceat(run[:, :TRAFFIC], range(0, len(run), step)).tolist()
         if (room := room - len(rows)) < 0:
             break
         kept.append([[None if math.isnan(n) else round(n) for n in row] for row in rows])

@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """From a program's measurements to its table, one configuration at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,19 +13,23 @@ from dna_core.findings import Findings
 from dna_core.names import check_name
 from dna_phasegen.excerpts import configs_to_show, excerpt
 from dna_phasegen.grid import choose_grid, complete
+from dna_phasegen.memory import Demand, with_memory
 from dna_phasegen.phases import Options, clean, find_phases
 from dna_profiler.measurements import Measurements, Source, read_sources
+from dna_profiler.model import Model
 from dna_profiler.same_work import SAME_WORK, WorkDone, require_same
-from dna_profiler.windows import NS
+from dna_profiler.windows import NS, Trace
 from dna_tables.config import Config, config_text
-from dna_tables.table import Blocked, Cell, Counted, Platform, Table
+from dna_tables.table import Blocked, Cell, Counted, Platform, Table, configs
 from dna_targets import parallel
+from dna_targets.target import EMULATOR
 
 # With fewer runs than this, one process finishes before others could even start.
 PARALLEL_RUNS = 1000
 TRUNCATED = 0.8
 # Measurements from elsewhere may count more than the program, such as a guest that idles after it.
 SAME_WORK_ELSEWHERE = 1.5
+MODELLED = "configurations that were not measured were modelled from the traffic of others"
 
 
 class _ConfigResult(NamedTuple):
@@ -37,15 +42,36 @@ class _ConfigResult(NamedTuple):
     blocked_ns: list[float]
 
 
-def _find(config: Config, sources: Sequence[Source], options: Options, show: bool) -> _ConfigResult:
+def _find(
+    config: Config, sources: Sequence[Source], options: Options, undisturbed: bool, show: bool
+) -> _ConfigResult:
     findings = Findings()
     traces = read_sources(config, sources, findings)
-    runs, blocked = clean(traces, options, findings), [run.blocked_ns for run in traces]
+    runs, blocked = clean(traces, options, findings, undisturbed), [t.blocked_ns for t in traces]
     interval = float(np.median(np.concatenate([run[:, NS] for run in runs])))
     shown = excerpt(config, runs) if show else None
-    return _ConfigResult(
-        config, find_phases(runs, options), findings, len(runs), interval, shown, blocked
-    )
+    cell = with_memory(find_phases(runs, options), [Demand.of_run(run) for run in runs])
+    return _ConfigResult(config, cell, findings, len(runs), interval, shown, blocked)
+
+
+def _model(measurements: Measurements, cells: dict[Config, Cell], unit_mbps: int) -> Model:
+    top = max(bandwidth for _, bandwidth in cells)
+    anchors = {
+        ways: [t.windows for t in read_sources((ways, top), own, Findings())]
+        for (ways, bandwidth), own in measurements.sources.items()
+        if bandwidth == top and (ways, top) in cells
+    }
+    return Model(anchors, top, unit_mbps, {config: cell.mean_ns for config, cell in cells.items()})
+
+
+def _same_memory(cells: dict[Config, Cell], findings: Findings) -> dict[Config, Cell]:
+    """A table gives the memory use of every configuration, or of none."""
+    lacking = [config for config, cell in cells.items() if not cell.memory]
+    for config in lacking if len(lacking) < len(cells) else ():
+        findings.add(
+            "some runs have no misses counted, so the table holds none", config_text(config)
+        )
+    return {c: replace(cell, memory=()) for c, cell in cells.items()} if lacking else cells
 
 
 def _drop_truncated(found: dict[Config, _ConfigResult], findings: Findings) -> None:
@@ -101,26 +127,41 @@ def generate_table(
         quick = options.method != "paper" and sum(map(len, sources.values())) < PARALLEL_RUNS
         workers = 1 if quick else -1
 
+    undisturbed = measurements.notes.get("target") == EMULATOR
+
+    def find_all(
+        title: str, wanted: Sequence[Config], runs_at: Callable[[Config], Sequence[Source]]
+    ) -> dict[Config, _ConfigResult]:
+        calls = ((c, runs_at(c), options, undisturbed, c in shown) for c in wanted)
+        results = {}
+        with progress_bar(f"{title} the phases of {name}", len(wanted), delay_s=10) as progress:
+            for result in parallel.unordered(_find, calls, workers, dask):
+                results[result.config] = result
+                progress.update()
+        return dict(sorted(results.items()))
+
+    def measured_runs(config: Config) -> Sequence[Source]:
+        """A Dask cluster's workers may not see our files, so for them the files are read here."""
+        return read_sources(config, sources[config], findings) if dask else sources[config]
+
     findings.extend(measurements.findings)
-    # A Dask cluster's workers may not see our files, so for them the files are read here.
-    calls = (
-        (config, read_sources(config, own, findings) if dask else own, options, config in shown)
-        for config, own in sources.items()
-    )
-    found: dict[Config, _ConfigResult] = {}
-    with progress_bar(f"Finding the phases of {name}", len(sources), delay_s=10) as progress:
-        for result in parallel.unordered(_find, calls, workers, dask):
-            found[result.config] = result
-            progress.update()
-    found = dict(sorted(found.items()))
+    found = find_all("Finding", list(sources), measured_runs)
     for result in found.values():
         findings.extend(result.findings)
 
     if not options.keep_outliers:
         _drop_truncated(found, findings)
         _require_same_work(measurements, found)
-    measured = {config: result.cell for config, result in found.items()}
-    cells = complete(measured, grid, findings, options.merge_percent / 100)
+    cells = {config: result.cell for config, result in found.items()}
+    missing = [config for config in configs(*grid) if config not in cells]
+    if missing and measurements.has_traffic and platform.unit_mbps > 0:
+        model = _model(measurements, cells, platform.unit_mbps)
+        wanted = list(filter(model.covers, missing))
+        modelled = find_all("Modelling", wanted, lambda c: [Trace("", w) for w in model.runs_at(c)])
+        for config, result in modelled.items():
+            cells[config] = replace(result.cell, measured=False)
+            findings.add(MODELLED, config_text(config))
+    cells = complete(_same_memory(cells, findings), grid, findings, options.merge_percent / 100)
     interval_us = round(float(np.median([result.interval_ns for result in found.values()])) / 1000)
     notes = {"interval_us": interval_us, **measurements.notes}
     notes |= {
@@ -133,4 +174,5 @@ def generate_table(
         "excerpts": [found[config].excerpt for config in shown if config in found],
     }
     counted = Counted.named(measurements.counted)
-    return Table(name, cells, platform, notes, counted, _blocked(measurements, found))
+    blocked = _blocked(measurements, found)
+    return Table(name, cells, platform, notes, counted, blocked, measurements.latency)

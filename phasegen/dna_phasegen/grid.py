@@ -13,8 +13,8 @@ from dna_allocator.native import MAX_PHASES
 from dna_core.errors import DnaError
 from dna_core.findings import Findings
 from dna_phasegen.curve import Curve
+from dna_phasegen.memory import Demand, with_memory, with_throttling
 from dna_phasegen.segments import merge
-from dna_profiler.adaptive import position
 from dna_tables.config import Config, check_config, config_text
 from dna_tables.table import Cell, configs, run_time_ns
 
@@ -24,6 +24,11 @@ HOW = (
     "configurations above the measured ones were copied from them",
     "configurations below the measured ones were extrapolated, and may be far out",
 )
+
+
+def _position(low: int, value: int, high: int) -> float:
+    """Interpolation is by power law, which is exact for a program that bandwidth holds back."""
+    return math.log(value / low) / math.log(high / low)
 
 
 def _blend(low: Cell, high: Cell, share: float, tolerance: float) -> Cell:
@@ -43,13 +48,20 @@ def _blend(low: Cell, high: Cell, share: float, tolerance: float) -> Cell:
     # Boundaries that nearly coincide leave very short phases, which are the first to be merged.
     phases = merge(Curve(done, ns), tolerance, max(len(low.phases), len(high.phases))).phases()
     spread = mix(*(cell.worst_ns / cell.mean_ns for cell in (low, high)))
-    return Cell(phases, mean := run_time_ns(phases), max(mean, round(mean * spread)), False)
+    cell = Cell(phases, mean := run_time_ns(phases), max(mean, round(mean * spread)), False)
+    return with_memory(cell, [Demand.of_cell(low), Demand.of_cell(high)], [1 - share, share])
 
 
 def _slowed(cell: Cell, factor: float) -> Cell:
     curve = Curve.of_phases(cell.phases)
     phases = cell.phases if factor == 1 else Curve(curve.done, curve.ns * factor).phases()
-    return Cell(phases, round(cell.mean_ns * factor), round(cell.worst_ns * factor), False)
+    mean_ns, worst_ns = round(cell.mean_ns * factor), round(cell.worst_ns * factor)
+    return Cell(phases, mean_ns, worst_ns, False, cell.memory)
+
+
+def _merged(cell: Cell, most: int) -> Cell:
+    phases = merge(Curve.of_phases(cell.phases), 0, most).phases()
+    return with_memory(replace(cell, phases=phases), [Demand.of_cell(cell)])
 
 
 class _Estimate(NamedTuple):
@@ -85,14 +97,14 @@ class _Filler:
             above, at = known[len(below) :], wanted[axis]
             if below and above:
                 low, high = below[-1], above[0]
-                share = position(low[axis], at, high[axis])
+                share = _position(low[axis], at, high[axis])
                 uncertainty = math.log(at / low[axis]) * math.log(high[axis] / at)
                 uncertainty += (1 - share) * self.uncertainty[low] + share * self.uncertainty[high]
                 yield _Estimate(False, uncertainty, wanted, axis, low, high)
             else:
-                near, far = (below[-1], below[-1]) if below else (above[0], above[:2][-1])
+                near = below[-1] if below else above[0]
                 uncertainty = self.uncertainty[near] + abs(math.log(at / near[axis]))
-                yield _Estimate(True, uncertainty, wanted, axis, near, far)
+                yield _Estimate(True, uncertainty, wanted, axis, near, near)
 
     def _make(self, estimate: _Estimate) -> Cell:
         near, far = self.cells[estimate.near], self.cells[estimate.far]
@@ -100,7 +112,7 @@ class _Filler:
             config[estimate.axis] for config in (estimate.config, estimate.near, estimate.far)
         )
         if not estimate.outside:
-            return _blend(near, far, position(near_at, at, far_at), self.tolerance)
+            return _blend(near, far, _position(near_at, at, far_at), self.tolerance)
         if near_at == far_at:
             return _slowed(near, 1)
         # Below the measurements the trend goes on, but no more than in proportion.
@@ -115,6 +127,11 @@ class _Filler:
             best = heapq.heappop(heap)
             if best.config in self.cells:
                 continue
+            if best.outside and best.config < best.near:
+                # The trend needs two points, and the second may have been filled in meanwhile.
+                line = self._line(best.config, best.axis)
+                beyond = (other for other in line if other > best.near and other in self.cells)
+                best = best._replace(far=next(beyond, best.near))
             self.cells[best.config] = self._make(best)
             self.uncertainty[best.config] = best.uncertainty
             own = 0 if not best.outside else 1 if best.config > best.near else 2
@@ -134,9 +151,7 @@ def _within_phase_limit(cells: dict[Config, Cell], findings: Findings) -> dict[C
         f"there were {counts.sum()}, and now no configuration has more than {most}",
     )
     return {
-        config: replace(cell, phases=merge(Curve.of_phases(cell.phases), 0, most).phases())
-        if len(cell.phases) > most
-        else cell
+        config: _merged(cell, most) if len(cell.phases) > most else cell
         for config, cell in cells.items()
     }
 
@@ -165,4 +180,4 @@ def complete(
     if max(lengths) > DISAGREEING_LENGTHS * min(lengths):
         ends = (f"{n:,} at {config_text(lengths[n])}" for n in (min(lengths), max(lengths)))
         findings.add("configurations disagree on the program's instructions", " and ".join(ends))
-    return _within_phase_limit(cells, findings)
+    return with_throttling(_within_phase_limit(cells, findings))

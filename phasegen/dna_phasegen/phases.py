@@ -40,11 +40,13 @@ class Options:
         return DEFAULT_MERGE[self.method] if self.merge is None else float(self.merge)
 
 
-def clean(runs: Sequence[Trace], options: Options, findings: Findings) -> list[Windows]:
+def clean(
+    runs: Sequence[Trace], options: Options, findings: Findings, undisturbed: bool = False
+) -> list[Windows]:
     if not options.keep_idle:
         runs = [cleaning.trim(run, findings) for run in runs]
     if not options.keep_outliers:
-        runs = cleaning.without_outliers(runs, findings)
+        runs = cleaning.without_outliers(runs, findings, undisturbed)
     for run in runs:
         cleaning.report_wild_windows(run, findings)
     cleaning.report_disagreement(runs, findings)

@@ -1,123 +1,95 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Choosing which configurations to measure: those where the surface of run times bends.
+"""Choosing the few configurations from which the model can predict all the others.
 
-The measured ones are the corners of rectangles that tile the grid. A rectangle is halved where
-interpolation is likely to be furthest out, and what the new points show guides the next choice.
+First come the anchors, each where the time is most in doubt. Spot checks follow, each as far as it
+can be from what has been measured. model.py defines both.
 """
 
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+
+import numpy as np
 
 from dna_core.console import say
 from dna_core.errors import DnaError
 from dna_core.findings import Report
-from dna_tables.config import Config
+from dna_profiler.model import Model, between
+from dna_profiler.windows import NS, Windows
+from dna_tables.config import Config, config_text
 
+USUAL = 12
+"""No more configurations than this are measured, unless the model fails."""
 SHARE = 4
-"""At most one configuration in so many is measured."""
-GOOD_ENOUGH = 0.015
-WORTH_A_WARNING = 0.2
-SPLITS_PER_ROUND = 4
-# A stretch that looks straight may hide a bend, so assume an error of this share of its rise.
-HIDDEN_BEND = 0.25
+"""Even then, at most one configuration in so many is measured."""
+CHECKS = 3
+"""So many spot checks are made if there is room, and there is always room for one."""
+# An anchor is added for a doubt above the first. Above the second, it is added even beyond USUAL.
+SLIGHT_DOUBT, GRAVE_DOUBT = 0.03, 0.25
+# After a spot check that is this far out, checks go on until so many in a row have been closer.
+FAILURE, PASSES_NEEDED = 0.1, 2
 
 
-def position(low: int, value: int, high: int) -> float:
-    """Interpolation is by power law, which is exact for a program that bandwidth holds back."""
-    return math.log(value / low) / math.log(high / low)
-
-
-class _Side(NamedTuple):
-    values: tuple[int, ...]
-    bend: float = math.inf
-    """How far interpolation along it was out when it was last halved."""
-
-    @property
-    def ends(self) -> tuple[int, int]:
-        return self.values[0], self.values[-1]
-
-    @property
-    def middle(self) -> int:
-        """Where to halve it. That is nearer the low end, where one step changes the time most."""
-        goal = (math.sqrt(math.prod(self.ends)) + sum(self.ends) / 2) / 2
-        return min(self.values[1:-1], key=lambda value: abs(value - goal))
-
-
-_Box = tuple[_Side, _Side]
-
-
-def _lines(box: _Box, axis: int) -> Iterator[list[Config]]:
-    """The low end, middle and high end of its two edges along an axis."""
-    side = box[axis]
-    for other in box[1 - axis].ends:
-        along = (side.values[0], side.middle, side.values[-1])
-        yield [(other, value) if axis else (value, other) for value in along]
-
-
-def _likely_error(box: _Box, axis: int, logs: dict[Config, float]) -> float:
-    side = box[axis]
-    if len(side.values) < 3:
-        return 0
-    if side.values[-1] > 4 * side.values[0]:  # Too wide to judge by its ends.
-        return math.inf
-    rise = max(abs(logs[low] - logs[high]) for low, _, high in _lines(box, axis))
-    return min(rise, max(side.bend, HIDDEN_BEND * rise))
-
-
-def _halves(box: _Box, axis: int, logs: dict[Config, float]) -> Iterator[_Box]:
-    side = box[axis]
-    share = position(side.values[0], side.middle, side.values[-1])
-    bend = max(
-        abs(logs[low] + share * (logs[high] - logs[low]) - logs[middle])
-        for low, middle, high in _lines(box, axis)
-    )
-    at = side.values.index(side.middle)
-    for values in (side.values[: at + 1], side.values[at:]):
-        yield (box[0], _Side(values, bend)) if axis else (_Side(values, bend), box[1])
-
-
-def budget(ways: Sequence[int], bandwidth: Sequence[int]) -> int:
-    if len(ways) * len(bandwidth) < 4 * SHARE:
+def limits(ways: Sequence[int], bandwidth: Sequence[int]) -> tuple[int, int]:
+    """How many configurations are measured as a rule, and how many at the most."""
+    if (most := len(ways) * len(bandwidth) // SHARE) < 4:
         raise DnaError(
             f"an adaptive sweep needs at least {4 * SHARE} configurations to choose from"
         )
-    return len(ways) * len(bandwidth) // SHARE
+    return min(USUAL, most), most
+
+
+def _most_doubtful(times: dict[int, float], ways: Sequence[int]) -> tuple[float, int]:
+    """The doubt, and the ways that have it: how far their estimate is from the nearer anchor's."""
+    anchors, others = sorted(times), [each for each in ways if each not in times]
+    if not others:
+        return 0, 0
+    known = np.array([times[anchor] for anchor in anchors])
+    estimates, above = between(anchors, known, others), np.searchsorted(anchors, others)
+    doubts = np.abs(np.log(estimates / known[[above - 1, above]])).min(axis=0)
+    return math.expm1(doubts.max()), others[doubts.argmax()]
+
+
+def _furthest(choices: Sequence[Config], measured: Sequence[Config]) -> Config:
+    steps = np.log(choices)[:, None] - np.log(measured)
+    return choices[np.linalg.norm(steps, axis=2).min(axis=1).argmax()]
 
 
 def rounds(
     ways: Sequence[int],
     bandwidth: Sequence[int],
-    time_at: Callable[[Config], float],
+    unit_mbps: int,
+    runs_at: Callable[[Config], Sequence[Windows]],
     report: Report = say,
 ) -> Iterator[list[Config]]:
-    """Measure each round before asking for the next. The same times always give the same rounds."""
-    max_configs, logs = budget(ways, bandwidth), dict[Config, float]()
-    boxes: list[_Box] = [(_Side(tuple(ways)), _Side(tuple(bandwidth)))]
-    splits: dict[_Box, int] = {}
-    wanted = set(itertools.product(boxes[0][0].ends, boxes[0][1].ends))
+    """Measure each round before asking for the next. The same runs always give the same rounds."""
+    (usual, most), low, top = limits(ways, bandwidth), bandwidth[0], bandwidth[-1]
+    middle = ways[(len(ways) - 1) * 2 // 5]
+    anchors, checks = dict[int, Sequence[Windows]](), dict[Config, float]()
 
-    while wanted or splits:
-        if wanted:
-            yield sorted(wanted, reverse=True)
-        logs |= {config: math.log(time_at(config)) for config in wanted}
-        for box, axis in splits.items():
-            boxes.remove(box)
-            boxes += _halves(box, axis, logs)
+    wanted = sorted({ways[0], middle, ways[-1]})
+    while wanted:
+        yield [(each, top) for each in wanted]
+        anchors |= {each: runs_at((each, top)) for each in wanted}
+        # Ways matter most where bandwidth is scarce, so the doubt is judged there.
+        model = Model(anchors, top, unit_mbps, {})
+        doubt, at = _most_doubtful({each: model.mean_ns((each, low)) for each in anchors}, ways)
+        room = most if doubt > GRAVE_DOUBT else usual if doubt > SLIGHT_DOUBT else 0
+        wanted = [at] if len(anchors) + 1 < room else []
 
-        choices = [
-            (error * (len(box[axis].values) - 2) * (len(box[1 - axis].values) - 0.5), box, axis)
-            for box, axis in itertools.product(boxes, (0, 1))
-            if (error := _likely_error(box, axis, logs)) > GOOD_ENOUGH
-        ]
-        wanted, splits = set(), {}
-        for _, box, axis in sorted(choices, key=lambda c: (-c[0], -len(c[1][c[2]].values))):
-            new = {middle for _, middle, _ in _lines(box, axis)} - logs.keys()
-            affordable = len(logs) + len(wanted | new) <= max_configs
-            if affordable and box not in splits and len(splits) < SPLITS_PER_ROUND:
-                wanted |= new
-                splits[box] = axis
+    choices = list(itertools.product(sorted(anchors), bandwidth[:-1]))
+    to_pass = max(1, min(CHECKS, usual - len(anchors)))
+    failed = False
+    while choices and to_pass and len(anchors) + len(checks) < most:
+        measured = [*checks, *((each, top) for each in anchors)]
+        choices.remove(config := _furthest(choices, measured) if checks else (middle, low))
+        yield [config]
+        predicted = Model(anchors, top, unit_mbps, checks).mean_ns(config)
+        checks[config] = float(np.mean([run[:, NS].sum() for run in runs_at(config)]))
+        to_pass -= 1
+        if abs(error := predicted / checks[config] - 1) > FAILURE:
+            report(f"At {config_text(config)} the model was out by {error:+.0%}: checking more")
+            failed, to_pass = True, max(to_pass, PASSES_NEEDED)
 
-    if any(_likely_error(box, axis, logs) > WORTH_A_WARNING for box in boxes for axis in (0, 1)):
-        report("warning: a quarter of this grid was too few to follow the surface everywhere")
+    if doubt > GRAVE_DOUBT or (failed and to_pass):
+        report("warning: the model may still be far out. Run this again without --adaptive")

@@ -13,12 +13,13 @@ from numpy.typing import ArrayLike
 from dna_core.errors import DnaError
 from dna_core.findings import Findings
 from dna_core.names import name_from
-from dna_profiler import formats, paths
+from dna_profiler import formats, latency, paths
 from dna_profiler.paths import NAMING
 from dna_profiler.profile import MANIFEST, read_profile
 from dna_profiler.totals import refuse_totals
-from dna_profiler.windows import Trace, Windows, trace
+from dna_profiler.windows import TRAFFIC, Trace, Windows, trace
 from dna_tables.config import Config, check_config, config_text
+from dna_tables.table import LatencyCurve
 
 AUTHORS_RESULTS = ("phases.txt", "theta.txt", "wcet.txt")
 
@@ -71,6 +72,9 @@ class Measurements:
     """The traffic that budgets covered, as `xl dna-info` names it. Only a profile says."""
     blocked_ns: int = 0
     """The longest that a job was blocked in any run whose windows were not kept."""
+    latency: LatencyCurve = field(default_factory=LatencyCurve)
+    has_traffic: bool = False
+    """Their windows hold what Xen charged to the budget, so other budgets can be modelled."""
 
     def __repr__(self) -> str:
         return f"<Measurements of {self.name} at {len(self.sources)} configurations>"
@@ -93,7 +97,8 @@ class Measurements:
         config = ways, bandwidth
         if config not in self.sources:
             raise DnaError(f"{self.name} was not measured at {config_text(config)}")
-        return [run.windows for run in read_sources(config, self.sources[config], Findings())]
+        traces = read_sources(config, self.sources[config], Findings())
+        return [run.windows[:, :TRAFFIC] for run in traces]
 
 
 def _files_in(folder: Path) -> list[Path]:
@@ -225,6 +230,12 @@ def read_measurements(source: Path | str, partial: bool = False) -> Measurements
     notes |= {key: counting[key] for key in counting.keys() & {"prefetch"}}
     if type(blocked_ns := about.get("blocked_ns") or 0) is not int:
         raise DnaError(f"{MANIFEST.path(source)} is damaged: check its blocked_ns")
+    curve, has_traffic = (
+        latency.from_record(about.get("latency"), MANIFEST.path(source)),
+        about["version"] > 1,
+    )
+    if has_traffic and not curve.points:
+        findings.add("there is no latency curve, so the table has none", str(source))
     runs = {config: list(map(ProfiledRun, own)) for config, own in profile.runs.items()}
     return Measurements(
         str(about["name"]),
@@ -234,4 +245,6 @@ def read_measurements(source: Path | str, partial: bool = False) -> Measurements
         findings,
         str(counting.get("counted", "")),
         blocked_ns,
+        curve,
+        has_traffic,
     )

@@ -14,10 +14,10 @@ import numpy as np
 from dna_core.errors import DnaError
 from dna_core.files import csv_text, write_atomically
 from dna_core.manifest import Manifest
-from dna_profiler.windows import COLUMNS, Windows
+from dna_profiler.windows import BUS_COLUMNS, COLUMNS, Windows
 from dna_tables.config import Config, check_config
 
-MANIFEST = Manifest("profile", 1, ("name", "program", "digest", "target", "platform", "plan"))
+MANIFEST = Manifest("profile", 2, ("name", "program", "digest", "target", "platform", "plan"))
 MAX_RUNS = 32 * 32 * 1000
 """As many as the options of `dna profile` allow."""
 
@@ -46,7 +46,8 @@ def planned_runs(plan: dict[str, Any]) -> list[Run]:
 
 def write_run(folder: Path, run: Run, windows: Windows, blocked_ns: Windows) -> None:
     rows = np.column_stack([windows, blocked_ns]).astype(int).tolist()
-    write_atomically(run.path(folder), csv_text((*COLUMNS, "blocked_ns"), rows).encode())
+    text = csv_text((*COLUMNS, *BUS_COLUMNS, "blocked_ns"), rows)
+    write_atomically(run.path(folder), text.encode())
 
 
 @dataclass(frozen=True)

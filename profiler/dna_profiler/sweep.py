@@ -3,23 +3,23 @@
 
 import json
 import random
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
-
-import numpy as np
 
 from dna_core.console import say
 from dna_core.errors import DnaError
 from dna_core.findings import Findings
 from dna_emulator.build import Build
 from dna_profiler import adaptive, stdin
-from dna_profiler.measurements import read_sources
+from dna_profiler.latency import measure_latency
+from dna_profiler.measurements import ProfiledRun, read_sources
 from dna_profiler.profile import MANIFEST, Run, planned_runs, write_run
 from dna_profiler.same_work import WorkDone, require_same
-from dna_profiler.windows import INSTRUCTIONS, NS
-from dna_profiler.xl_samples import Measured, blocked_in, measured
+from dna_profiler.windows import INSTRUCTIONS, LINE_BYTES, NS, Windows
+from dna_profiler.xl_samples import Measured, blocked_in, measured, real_write_backs
 from dna_tables.config import Config, config_text
 from dna_targets import litmus, trial
 from dna_targets.batch import Batch
@@ -32,8 +32,8 @@ from dna_workloads.kernel import Kernel
 from dna_workloads.program import Program, guest_archive
 
 PERIOD_US = 10**9
-LINE_BYTES = 64
 MAX_MISS_NS = 500
+PROGRESS_EVERY_S = 20
 # To see whether a command's work varies, it runs 2 to 8 times, until the runs add up to this long.
 REPEATS, REPEAT_FOR_NS = range(2, 9), 5 * 10**8
 
@@ -48,7 +48,7 @@ class Sweep:
     timeout_s: float = 10
     """The longest that the program may take with the whole machine, in the target's time."""
     adaptive: bool = False
-    """Measure at most a quarter of the configurations, and leave the rest to interpolation."""
+    """Measure a few of the configurations, and leave the rest to the model."""
     unit_mbps: int = DEFAULT_UNIT_MBPS
     kernel: Kernel | None = None
     scatter: bool = True
@@ -72,16 +72,28 @@ def limit_s(timeout_s: float, references: int, mbps: int) -> float:
 
 def measure(xen: Xen, run: Run, interval_us: int, within_s: float) -> Measured:
     samples: list[Record] = []
+    said_at = time.monotonic()
 
     def drain() -> None:
         samples.extend(xen.query("samples", "--first", len(samples)))
 
+    def meanwhile() -> None:
+        nonlocal said_at
+        drain()
+        if samples and time.monotonic() - said_at > PROGRESS_EVERY_S:
+            said_at, so_far_s = time.monotonic(), samples[-1]["execution_ns"] / 1e9
+            say(
+                f"The run at {config_text(run[:2])} has taken {so_far_s:.0f} s of the target's time"
+            )
+
     xen.set_policy("static", f"{xen.cpus[0]}={run.ways},{run.bandwidth}")
     options = ["--jobs=1", "--cold", f"--sample={interval_us}", "--delay=25ms"]
-    xen.run_within(options, within_s, drain)
+    xen.run_within(options, within_s, meanwhile)
     drain()
     xen.check_jobs(samples, GUEST)
-    return measured(samples, xen.query("jobs")[0]["start_ns"])
+    core = next(core for core in xen.query("show") if core["cpu"] == xen.cpus[0])
+    real = real_write_backs(core) if xen.query("info")["monitors"] else 1
+    return measured(samples, xen.query("jobs")[0]["start_ns"], real)
 
 
 def stall_percent(xen: Xen, within_s: float) -> float | None:
@@ -215,25 +227,25 @@ class _SweepBatch(Batch[Run, Measured]):
             "runs": sweep.runs,
         }
         super().__init__(folder, MANIFEST, targets, planned_runs(self.plan))
-        self.max_runs = len(self.planned)
+        self.expected_runs = len(self.planned)
         if sweep.adaptive:
-            self.max_runs = adaptive.budget(sweep.ways, sweep.bandwidth) * sweep.runs
+            self.expected_runs = adaptive.limits(sweep.ways, sweep.bandwidth)[0] * sweep.runs
             self.plan["chosen"] = []
         self.about |= sweep.about() | {"counting": MANIFEST.stored(folder, "counting")}
-        self.notes = {key: MANIFEST.stored(folder, key) for key in ("stall_percent", "blocked_ns")}
+        kept = "stall_percent", "blocked_ns", "latency"
+        self.notes = {key: MANIFEST.stored(folder, key) for key in kept}
         self.notes["plan"] = self.plan
 
     def describe_saved(self) -> str:
         saved = self.count_saved()
-        return f"{saved} of {'at most ' * self.sweep.adaptive}{max(self.max_runs, saved)} runs"
+        return f"{saved} of {'about ' * self.sweep.adaptive}{max(self.expected_runs, saved)} runs"
 
     def _runs_at(self, config: Config) -> list[Run]:
         return [Run(*config, number) for number in range(self.sweep.runs)]
 
-    def _time_at(self, config: Config) -> float:
-        paths = [run.path(self.folder) for run in self._runs_at(config)]
-        runs = read_sources(config, paths, Findings())
-        return float(np.median([run.windows[:, NS].sum() for run in runs]))
+    def _windows_at(self, config: Config) -> list[Windows]:
+        files = [ProfiledRun(run.path(self.folder)) for run in self._runs_at(config)]
+        return [run.windows for run in read_sources(config, files, Findings())]
 
     def _wanted(self) -> Iterator[list[Run]]:
         """The runs in rounds. An adaptive sweep chooses each round from the results so far."""
@@ -241,7 +253,9 @@ class _SweepBatch(Batch[Run, Measured]):
         if not sweep.adaptive:
             yield planned_runs(self.plan)
             return
-        for configs in adaptive.rounds(sweep.ways, sweep.bandwidth, self._time_at):
+        for configs in adaptive.rounds(
+            sweep.ways, sweep.bandwidth, sweep.unit_mbps, self._windows_at
+        ):
             chosen += configs
             yield [run for config in configs for run in self._runs_at(config)]
         self.plan["chosen"] = sorted(chosen)
@@ -257,7 +271,7 @@ class _SweepBatch(Batch[Run, Measured]):
     def work(self) -> WorkQueue[Run]:
         if not (first := next(rounds := self._rounds(), None)):
             return WorkQueue([])
-        return WorkQueue(first, rounds, max(self.max_runs - self.count_saved(), len(first)))
+        return WorkQueue(first, rounds, max(self.expected_runs - self.count_saved(), len(first)))
 
     def procedure(self, programs: Sequence[Program]) -> _SweepProcedure:
         return _SweepProcedure(self.sweep, guest_archive(trial.with_trials(programs)))
@@ -291,5 +305,7 @@ def run_sweep(sweep: Sweep, folder: Path, build: Build, targets: Targets) -> Non
     with batch.opened():
         batch.run_on_xen(build, trials)
         batch.finish()
-    if (stalls := batch.notes["stall_percent"]) is not None:
-        say(f"Alone, it stalls on memory for {stalls}% of its cycles: that is its --qos for mcfs")
+        if batch.notes["latency"] is None:
+            curve = measure_latency(build, targets, MANIFEST.read(folder))
+            batch.notes["latency"] = curve._asdict()
+            batch.finish()

@@ -2,13 +2,10 @@
 """Telling timestamps and running totals from each window's own length and count."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dna_core.errors import DnaError
 from dna_core.findings import Findings
-from dna_profiler.windows import INSTRUCTIONS, NS, Windows
-
-Floats = NDArray[np.float64]
+from dna_profiler.windows import INSTRUCTIONS, NS, Floats, Windows
 
 # Fewer values than this can rise throughout by chance.
 LONG_RISE = 12

@@ -26,6 +26,8 @@ SPELLINGS = {
     "bandwidth": "(?:bandwidth|bw)(?:_partitions)?",
     "run": "(?:run|trial|rep|repeat|repetition|iteration)(?:_id|_number)?",
     "blocked": "blocked_ns",
+    "traffic": "traffic",
+    "lines": "bus_lines",
 }
 MAY_BE_HEADER = re.compile("ins[nt]", re.IGNORECASE)
 KEYS = ("ways", "bandwidth", "run")
@@ -96,13 +98,17 @@ def _blocks(
         "references": csv_reader.count_or_unknown,
         "misses": csv_reader.count_or_unknown,
         "blocked": csv_reader.count,
+        "traffic": csv_reader.count_or_unknown,
+        "lines": csv_reader.count_or_unknown,
         "run": run_label,
     }
     places = [list(SPELLINGS).index(ours) for ours in columns]
     for block in rows.blocks(
         {t: parsers.get(ours, csv_reader.whole) for ours, t in columns.items()}
     ):
-        full = np.tile([0, 0, np.nan, np.nan, 0, *default, 0, 0, 0], (len(block), 1))
+        full = np.tile(
+            [0, 0, np.nan, np.nan, 0, *default, 0, 0, np.nan, np.nan, 0], (len(block), 1)
+        )
         full[:, [*places, -1]] = block
         full[:, 0] = np.rint(full[:, 0] * scale)
         yield full
@@ -117,7 +123,7 @@ def _gather(
         if "run" in columns or "window" in columns:
             block[:] = block[np.lexsort(block[:, 5:8].T)]
         for part in np.split(block, 1 + np.flatnonzero(np.diff(block[:, 5:8], axis=0).any(axis=1))):
-            *_, ways, bandwidth, run, _, line = part[0]
+            ways, bandwidth, run, line = part[0, [5, 6, 7, -1]]
             key = Key(*check_config((int(ways), int(bandwidth)), rows.where(line)), run)
             if not columns.keys() & {"run", "window"}:
                 start = line if key != previous else first_lines[key]
@@ -129,7 +135,7 @@ def _gather(
                         "or for more of the same one. Add a column named run"
                     )
                 first_lines[key] = start
-            parts[previous := key].append(part[:, [0, 1, 2, 3, 4, 8]])
+            parts[previous := key].append(part[:, [0, 1, 2, 3, 4, 8, 9, 10]])
         if len(parts) > MAX_RUNS:
             raise DnaError(f"{rows.path} has more than the limit of 10^6 runs")
     return parts
@@ -176,8 +182,8 @@ def read_runs(
                     f"{where}: window {repeats[0]:.0f} comes twice. If there are several runs, "
                     "tell them apart in a column named run"
                 )
-        windows, blocked_ns = windows[:, :4], windows[:, 5].sum()
+        windows, blocked_ns, bus = windows[:, :4], windows[:, 5].sum(), windows[:, 6:]
         if not is_ours:
             _refuse_sum(where, windows[:, 1])
             windows = with_lengths(where, windows, "stamp" in columns["ns"], findings)
-        yield key[:2], trace(where, windows, blocked_ns)
+        yield key[:2], trace(where, windows, blocked_ns, bus)

@@ -12,13 +12,18 @@ from dna_core.errors import DnaError
 from dna_tables.config import Config, check_config
 
 COLUMNS = ("ns", "instructions", "references", "misses")
-NS, INSTRUCTIONS, REFERENCES, MISSES = range(len(COLUMNS))
+"""What any source may give."""
+BUS_COLUMNS = ("traffic", "bus_lines")
+"""What only Xen counts: the lines that it charged to the budget, and those that crossed the bus."""
+NS, INSTRUCTIONS, REFERENCES, MISSES, TRAFFIC, LINES = range(len(COLUMNS + BUS_COLUMNS))
+LINE_BYTES = 64
 AUTHORS_UNIT_MBPS = 72
 MAX_INSTRUCTIONS_PER_NS = MAX_RATE / 1e9
 
 
-Windows = NDArray[np.float64]
-"""One run: a row for each window, in the order of COLUMNS. What was not counted is NaN."""
+Floats = NDArray[np.float64]
+Windows = Floats
+"""One run: a row for each window, with COLUMNS and then BUS_COLUMNS. NaN was not counted."""
 
 
 class Trace(NamedTuple):
@@ -28,7 +33,8 @@ class Trace(NamedTuple):
     """How long it slept or waited. The windows leave that out."""
 
 
-def trace(where: str, rows: ArrayLike, blocked_ns: float = 0) -> Trace:
+def trace(where: str, rows: ArrayLike, blocked_ns: float = 0, bus: ArrayLike = np.nan) -> Trace:
+    """`rows` has COLUMNS and `bus` has BUS_COLUMNS. Where those are unknown, each is the misses."""
     windows = np.array(rows, dtype=np.float64)
     if not windows.size:
         raise DnaError(f"{where} has no windows")
@@ -36,12 +42,15 @@ def trace(where: str, rows: ArrayLike, blocked_ns: float = 0) -> Trace:
         raise DnaError(f"{where}: expected a row for each window: {', '.join(COLUMNS)}")
     unknown = np.full((len(windows), len(COLUMNS) - windows.shape[1]), np.nan)
     windows = np.hstack([windows, unknown])
+    misses = windows[:, [MISSES] * len(BUS_COLUMNS)]
+    windows = np.hstack([windows, np.where(np.isnan(bus), misses, bus)])
 
     bad = (windows < 0) | (windows > MAX_INSTRUCTIONS)
     bad[:, :REFERENCES] |= np.isnan(windows[:, :REFERENCES])
     if bad.any():
         row, column = np.argwhere(bad)[0]
-        raise DnaError(f"{where}, window {row + 1}: {COLUMNS[column]} must be 0 to 10^15")
+        name = (COLUMNS + BUS_COLUMNS)[column]
+        raise DnaError(f"{where}, window {row + 1}: {name} must be 0 to 10^15")
     if windows[:, :REFERENCES].sum(axis=0).min() < 1:
         raise DnaError(f"{where} has no time or no instructions. Remove it, or measure it again")
     if windows[:, INSTRUCTIONS].sum() > MAX_INSTRUCTIONS_PER_NS * windows[:, NS].sum():

@@ -12,10 +12,10 @@ import numpy as np
 from dna_core.documents import parse_json
 from dna_core.errors import DnaError
 from dna_core.findings import Findings
-from dna_profiler.windows import NS, Trace, Windows, trace
+from dna_profiler.windows import MISSES, NS, TRAFFIC, Trace, Windows, trace
 
 START = re.compile(r'\s*(\[\s*\{\s*")?cpu\b.*\btime_ns\b.*\bexecution_ns\b')
-TOTALS = ("execution_ns", "instructions", "references", "misses", "time_ns")
+TOTALS = ("execution_ns", "instructions", "references", "misses", "traffic", "time_ns")
 FIELDS = ("domid", "vcpu", "job", "status", *TOTALS)
 # A shorter gap in a job's execution is Xen passing through its scheduler.
 MIN_BLOCKED_NS = 20_000
@@ -27,13 +27,25 @@ class Measured(NamedTuple):
     """For each window, how long the job was blocked."""
 
 
-def measured(samples: Sequence[Mapping[str, int]], start_ns: int) -> Measured:
-    """Turn the running totals of one job, which had its core to itself, into windows."""
-    totals = np.array([[0, 0, 0, 0, start_ns], *([s[key] for key in TOTALS] for s in samples)])
+def real_write_backs(core: Mapping[str, int]) -> float:
+    """The share of the write-backs charged to a core that its bandwidth monitor also saw."""
+    charged = core["traffic"] - core["misses"]
+    return float(np.clip((core["monitored"] - core["misses"]) / max(charged, 1), 0, 1))
+
+
+def measured(samples: Sequence[Mapping[str, int]], start_ns: int, real: float = 1) -> Measured:
+    """Turn the running totals of one job, which had its core to itself, into windows.
+
+    `real` is the share of its charged write-backs that crossed the bus.
+    """
+    totals = np.array([[0, 0, 0, 0, 0, start_ns], *([s[key] for key in TOTALS] for s in samples)])
     # A sample with no execution since the one before adds its time to that window.
     steps = np.diff(totals[np.append(np.diff(totals[:, NS]) != 0, True)], axis=0).astype(float)
     gaps = steps[:, -1] - steps[:, NS]
-    return Measured(steps[:, :-1], np.where(gaps < MIN_BLOCKED_NS, 0, gaps))
+    lines = np.rint(steps[:, MISSES] + real * (steps[:, TRAFFIC] - steps[:, MISSES]))
+    return Measured(
+        np.column_stack([steps[:, :-1], lines]), np.where(gaps < MIN_BLOCKED_NS, 0, gaps)
+    )
 
 
 def blocked_in(job: Mapping[str, int]) -> int:
@@ -50,6 +62,8 @@ def _records(file: TextIO, path: Path) -> list[dict[str, int]]:
             records = parse_json(text, path)
         else:
             records = [dict(zip(names, row, strict=True)) for row in rows if row]
+        # Version 0.1.0 printed no traffic, since it charged only misses.
+        records = [{"traffic": record["misses"], **record} for record in records]
         return [{key: int(np.int64(record[key])) for key in FIELDS} for record in records]
     except (KeyError, OverflowError, TypeError, ValueError) as error:
         raise DnaError(f"{path}: every sample needs a number for {', '.join(FIELDS)}") from error
@@ -66,6 +80,6 @@ def read_runs(file: TextIO, path: Path, findings: Findings) -> Iterator[Trace]:
         where, first = f"{path} (job {number})", samples[0]
         if status := samples[-1]["status"]:
             raise DnaError(f"{where} failed with exit status {status}, so it is no measurement")
-        found = measured(samples, first["time_ns"] - first["execution_ns"])
-        yield trace(where, found.windows, found.blocked_ns.sum())
+        windows, blocked_ns = measured(samples, first["time_ns"] - first["execution_ns"])
+        yield trace(where, windows[:, :TRAFFIC], blocked_ns.sum(), windows[:, TRAFFIC:])
     findings.add("samples do not show any time that a job was blocked before its first", str(path))

@@ -15,6 +15,7 @@ from dna_allocator import native
 from dna_cli import allocation, experiment_commands, table_commands
 from dna_cli.options import FILE, GRID_SIZE, SOURCE, on_target, to_folder, with_kernel
 from dna_cli.shell import open_shell
+from dna_cli.show import latency_text
 from dna_core.console import columns, say
 from dna_core.errors import DnaError, shortened
 from dna_doctor.examine import examine
@@ -91,14 +92,16 @@ def doctor(target: str | None) -> None:
 @on_target(EMULATOR)
 @click.option("--ways", callback=parse_range, help="Such as 3,5,10-12. The default is all it has.")
 @click.option("--bandwidth", default="1-20", callback=parse_range, help="Partitions, likewise.")
-@click.option(
-    "--adaptive", is_flag=True, help="Measure at most a quarter of those, where run time bends."
-)
+@click.option("--adaptive", is_flag=True, help="Measure about 12 of those, and model the others.")
 @click.option(
     "--scatter/--no-scatter", default=True, help="Give it scattered pages, as a busy guest does."
 )
 @click.option("--runs", default=1, type=click.IntRange(1, 1000), help="For each configuration.")
-@click.option("--interval", default=5.0, type=click.FloatRange(0.1, 1000), help="Window, in ms.")
+@click.option(
+    "--interval",
+    type=click.FloatRange(0.1, 1000),
+    help="Window, in ms.  [default: 5, and 1 with --adaptive]",
+)
 @click.option(
     "--file", "files", multiple=True, type=SOURCE, help="Another file or folder it needs."
 )
@@ -126,7 +129,7 @@ def profile(
     adaptive: bool,
     scatter: bool,
     runs: int,
-    interval: float,
+    interval: float | None,
     files: tuple[Path, ...],
     stdin: Path | None,
     name: str | None,
@@ -137,12 +140,12 @@ def profile(
 ) -> None:
     """Measure PROGRAM from a cold cache at each configuration.
 
-    PROGRAM is controller, stream-filter, cache-bench, cache-bomb, player, xz, sort, sqlite3 or
-    vpxdec, or a command in quotes, such as "gzip -9 -c data.txt | wc -c". The files and programs
-    that it uses are copied into the guest.
-    With PARSECDIR set, it may be parsec/canneal, splash2x/fft
-    or another of those suites' programs.
+    PROGRAM is controller, stream-filter, cache-bench, cache-bomb, paced-reads, player, xz, sort,
+    sqlite3, vpxdec, awk-log, bzip2-log or zstd-log, or a command in quotes, such as
+    "gzip -9 -c data.txt | wc -c". The files and programs that it uses are copied into the guest.
+    With PARSECDIR set, it may be parsec/canneal, splash2x/fft or another of those suites' programs.
     """
+    interval = interval or (1 if adaptive else 5)
     if math.isnan(interval + timeout):
         raise click.UsageError("--interval and --timeout must be numbers")
     build = find_build()
@@ -207,10 +210,13 @@ def allocate(
 @click.option("--cores", default=4, type=click.IntRange(1, 9), help="That will run tasks.")
 @click.option("--partitions", default=20, type=GRID_SIZE, help="To divide it into.")
 def bandwidth(targets: Targets, cores: int, partitions: int) -> None:
-    """Measure the memory bandwidth that a target can guarantee, to choose a partition's size."""
+    """Measure the memory bandwidth that a target can guarantee, to choose a partition's size.
+
+    It also shows how much longer a miss takes as the load on the bus grows.
+    """
     if len(targets.names) > 1:
         raise click.UsageError("measure one host at a time")
-    platform, found = measure_bandwidth(cores, find_build(), targets)
+    platform, found, latency = measure_bandwidth(cores, find_build(), targets)
     guaranteed = min(mbps for load, mbps in found.items() if load.cores == cores)
     click.echo(f"Target: {targets.names[0]} ({platform['cpu']})")
     rows = [[*load, f"{mbps:.0f}"] for load, mbps in found.items()]
@@ -219,6 +225,7 @@ def bandwidth(targets: Targets, cores: int, partitions: int) -> None:
         f"Guaranteed: {guaranteed:.0f} MB/s. For {partitions} partitions, "
         f"give dna profile and xl dna-policy --unit {int(guaranteed / partitions)} or less"
     )
+    click.echo(f"\n{latency_text(latency)}")
 
 
 @main.command()

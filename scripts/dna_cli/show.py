@@ -4,10 +4,13 @@
 import os
 import shlex
 
+import numpy as np
+
 from dna_core.console import columns
+from dna_core.errors import DnaError
 from dna_core.files import csv_text
 from dna_phasegen.importing import CSV_COLUMNS
-from dna_tables.table import Cell, Counted, Table, origin, printable, spans
+from dna_tables.table import Cell, Counted, LatencyCurve, MemoryUse, Table, origin, printable, spans
 
 COUNTED = {
     Counted.GUEST: "the guest's misses",
@@ -24,6 +27,17 @@ def _ms(ns: int) -> str:
 def phases_csv(table: Table) -> str:
     rows = ((*config, *span) for config, cell in table.cells.items() for span in spans(cell.phases))
     return csv_text(CSV_COLUMNS, rows)
+
+
+def memory_csv(table: Table) -> str:
+    if not table.knows_memory:
+        raise DnaError(f"table {table.name} holds no misses. Make it from measurements that do")
+    rows = (
+        (*config, first, last, *use)
+        for config, cell in table.cells.items()
+        for (first, last, _), use in zip(spans(cell.phases), cell.memory, strict=True)
+    )
+    return csv_text((*CSV_COLUMNS[:4], *MemoryUse._fields), rows)
 
 
 def wcet_csv(table: Table) -> str:
@@ -62,6 +76,35 @@ def _uses(recipe: object) -> list[str]:
     return [*(f"${name}" for name in listed(supplies, "variables")), *own, *rest]
 
 
+def _memory(table: Table) -> str:
+    if not table.knows_memory:
+        return "not known"
+
+    def totals(ways: int) -> str:
+        cell = table.cells[ways, table.grid[1]]
+        lengths = [last - first + 1 for first, last, _ in spans(cell.phases)]
+        misses, lines, _ = np.array(lengths, dtype=float) @ np.array(cell.memory) / 1e6
+        return f"{misses:,.0f} misses and {lines:,.0f} lines with {ways} way{'s' * (ways > 1)}"
+
+    return ", ".join(map(totals, sorted({table.grid[0], 1}, reverse=True)))
+
+
+def _latency(curve: LatencyCurve) -> str:
+    if not curve.points:
+        return "not known"
+    mbps, wait_ns = curve.points[-1]
+    load = f"{curve.cores} cores read {mbps} MB/s"
+    return f"{curve.miss_ns} ns a miss, and {wait_ns} ns more when {load}"
+
+
+def latency_text(curve: LatencyCurve) -> str:
+    if not curve.points:
+        return "There is no latency curve, because that needs two cores or more."
+    mbps, waits = zip(*curve.points, strict=True)
+    title = f"A miss takes {curve.miss_ns} ns on an empty bus. With {curve.cores} cores reading:"
+    return f"{title}\n{columns([['MB/s in all', *mbps], ['ns added to a miss', *waits]])}"
+
+
 def describe(table: Table) -> str:
     ways, bandwidth = table.grid
     notes = table.notes
@@ -75,6 +118,8 @@ def describe(table: Table) -> str:
         "Length": f"{table.cells[table.grid].phases[-1].last:,} instructions",
         "Counted": ", ".join(COUNTED[kind] for kind in table.counted) or "not known",
         "Blocked": "never, as far as was measured",
+        "Memory": _memory(table),
+        "Latency": _latency(table.latency),
     }
     if "prefetch" in notes:
         facts["Counted"] += f", with --prefetch {int(bool(notes['prefetch']))}"
@@ -99,7 +144,7 @@ def describe(table: Table) -> str:
     if "method" in notes:
         facts["Method"] = f"{notes['method']}, merging within {notes.get('merge_percent')}%"
     if "stall_percent" in notes:
-        facts["Stalls"] = f"{notes['stall_percent']}% of its cycles, when alone"
+        facts["Stalls"] = f"{notes['stall_percent']}% of its cycles when alone (its qos under mcfs)"
     if "aligned_ms" in notes:
         facts["Aligned"] = f"at cuts {notes['aligned_ms']} ms apart"
 

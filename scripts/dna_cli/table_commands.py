@@ -9,7 +9,7 @@ import click
 
 import dna_phasegen
 from dna_cli.options import FILE, NEW_FILE, SOURCE, to_table, with_dask, with_workers
-from dna_cli.show import cells_csv, describe, phases_csv, wcet_csv
+from dna_cli.show import cells_csv, describe, memory_csv, phases_csv, wcet_csv
 from dna_core.console import say
 from dna_core.errors import DnaError
 from dna_phasegen.phases import DEFAULT_MERGE
@@ -176,19 +176,23 @@ def align(table: Path, every: float, output: Path) -> None:
 @click.command()
 @click.argument("table", type=FILE)
 @click.option("--csv", is_flag=True, help="Every phase: ways,bandwidth,first,last,rate.")
+@click.option(
+    "--memory", is_flag=True, help="Every phase: ways,bandwidth,first,last,misses,lines,throttled."
+)
 @click.option("--wcet", is_flag=True, help="Every worst time: ways,bandwidth,ms.")
 @click.option("--cells", is_flag=True, help="Every configuration, and whether it was measured.")
 @click.option(
     "--plot", type=NEW_FILE, help="Draw its phases, clusters and run times, as .png, .pdf or .svg."
 )
-def show(table: Path, csv: bool, wcet: bool, cells: bool, plot: Path | None) -> None:
+def show(table: Path, csv: bool, memory: bool, wcet: bool, cells: bool, plot: Path | None) -> None:
     """Summarise a table, print it or draw it."""
-    if csv + wcet + cells + bool(plot) > 1:
-        raise click.UsageError("choose one of --csv, --wcet, --cells and --plot")
+    if csv + memory + wcet + cells + bool(plot) > 1:
+        raise click.UsageError("choose one of --csv, --memory, --wcet, --cells and --plot")
     if plot:
         _refuse_input_as_output(plot, table)
         dna_phasegen.plot(dna_phasegen.read_table(table), plot)
         say(f"Wrote {plot}")
         return
-    render = phases_csv if csv else wcet_csv if wcet else cells_csv if cells else describe
+    asked = {phases_csv: csv, memory_csv: memory, wcet_csv: wcet, cells_csv: cells}
+    render = next((each for each, is_asked in asked.items() if is_asked), describe)
     click.echo(render(dna_phasegen.read_table(table)), nl=False)

@@ -39,7 +39,7 @@ def table(build, tmp_path_factory):
             wait_until(lambda: len(runs()) > len(kept), dask)
             workers[0].kill()
             said = dask.stderr.read()
-    assert dask.returncode == 0 and f"{len(kept)} of at most 9 runs are already" in said, said
+    assert dask.returncode == 0 and f"{len(kept)} of about 9 runs are already" in said, said
     assert "on 2 emulated machines" in said
     assert 6 <= len(runs()) <= 9 and kept.items() <= runs().items()
     command.remove("--adaptive")
@@ -56,6 +56,9 @@ def test_an_interrupted_profile_resumes_and_gives_a_sound_table(table):
     cells = read_table(table).cells
     assert cells[1, 1].mean_ns > 1.5 * cells[20, 20].mean_ns
     assert cells[1, 1].phases[-1].last == pytest.approx(cells[20, 20].phases[-1].last, rel=0.02)
+
+    assert read_table(table).latency.miss_ns == pytest.approx(60, abs=3)
+    assert max(use.throttled for use in cells[1, 1].memory) > 300_000
 
     # An instruction takes 1 ns, and nearly all the rest is stalls.
     busy_percent = 100 * cells[20, 20].phases[-1].last / cells[20, 20].mean_ns

@@ -66,6 +66,13 @@ def test_the_guaranteed_bandwidth_is_that_of_the_bus(server):
     assert rows["cache-bomb", 4] == pytest.approx(bus_mbps, rel=0.02)
     assert f"--unit {min(mbps for (_, n), mbps in rows.items() if n == 4) // 20} " in printed
 
+    # At the curve's end the bus is nearly full, so four misses take as long as it needs for them.
+    miss_ns = int(re.search(r"A miss takes (\d+) ns", printed)[1])
+    loads, waits = ([*map(int, re.findall(r"\d+", row))] for row in printed.splitlines()[-2:])
+    assert miss_ns == pytest.approx(60, abs=3) and len(loads) == 8
+    assert waits[0] < 10 and 0.9 * bus_mbps < loads[-1] < bus_mbps
+    assert miss_ns + waits[-1] == pytest.approx(4 * 40, rel=0.08)
+
 
 def test_a_batch_survives_a_dropped_connection_and_a_crash_and_matches_the_simulator(
     server, tmp_path

@@ -17,6 +17,7 @@
 #define HEADER_BYTES    216
 #define CELL_BYTES      24
 #define PHASE_BYTES     16
+#define MEMORY_BYTES    12
 #define MAX_PHASES      6
 #define TIED_WAYS       2
 #define MAX_TASKS       12
@@ -83,6 +84,37 @@ static uint8_t *put_cell(uint8_t *cell, uint8_t *phase)
     return phase;
 }
 
+static uint8_t *put_memory(uint8_t *at, size_t nr)
+{
+    for ( ; nr--; at += MEMORY_BYTES )
+    {
+        uint32_t misses = between(0, ~0U);
+
+        put(at, misses, 4);
+        put(at + 4, between(misses, ~0U), 4);
+        put(at + 8, between(0, DNA_MILLION), 4);
+    }
+
+    return at;
+}
+
+static void put_curve(uint8_t *at)
+{
+    unsigned int nr = between(0, DNA_CURVE_POINTS);
+    uint32_t mbps = 0, wait_ns = 0;
+
+    put(at, between(nr ? 2 : 0, 0xffff), 2);
+    put(at + 2, between(!!nr, DNA_MAX_MISS_NS), 2);
+
+    for ( at += 4; nr--; at += 8 )
+    {
+        mbps = between(mbps + 1, DNA_MAX_MBPS - nr);
+        wait_ns = between(wait_ns, DNA_MAX_MISS_NS);
+        put(at, mbps, 4);
+        put(at + 4, wait_ns, 4);
+    }
+}
+
 static size_t make_file(uint8_t *file)
 {
     unsigned int limit = any() % 16 ? 8 : 32, i;
@@ -101,6 +133,10 @@ static size_t make_file(uint8_t *file)
     put(file + 36, between(0, ~0U), 4);
     file[40] = 'f';
     put(file + 136, between(0, DNA_MAX_RUN_NS), 8);
+    file[144] = any() % 4 != 0;
+    put_curve(file + 148);
+    if ( file[144] )
+        end = put_memory(end, (end - phases) / PHASE_BYTES);
     seal(file, end - file);
 
     return end - file;

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Sparse sweeps: choosing what to measure, and filling in the rest."""
+"""Sparse sweeps: filling in what was not measured."""
 
 import itertools
 import threading
@@ -10,15 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dna_allocator.native import MAX_PHASES
-from dna_core.errors import DnaError
 from dna_core.findings import Findings
 from dna_phasegen.grid import HOW, complete
-from dna_profiler import adaptive
-from dna_tables.table import Table, configs, read_table, run_time_ns
+from dna_tables.table import Table, configs, run_time_ns
 from dna_targets.work_queue import WorkQueue
-from helpers import SHIPPED, load, make_table
+from helpers import load, make_table
 
-AXIS = range(1, 21)
 # One phase that ways help, one that bandwidth helps, and one that nothing does.
 SMOOTH = make_table(lambda w, b: [(1e8, 1e8 * w), (2e8, 3e6 * b), (3e8, 9e9)]).cells
 
@@ -26,10 +23,6 @@ SMOOTH = make_table(lambda w, b: [(1e8, 1e8 * w), (2e8, 3e6 * b), (3e8, 9e9)]).c
 def filled(cells, chosen, grid=(20, 20)):
     findings = Findings()
     return complete({c: cells[c] for c in chosen}, grid, findings, 0.05), findings.counts()
-
-
-def chosen_for(time_at):
-    return [config for some in adaptive.rounds(AXIS, AXIS, time_at) for config in some]
 
 
 def test_every_second_way_is_interpolated_phase_by_phase_and_marked():
@@ -54,6 +47,12 @@ def test_outside_the_measurements_less_is_slower_and_more_is_no_faster():
     assert [said[what] for what in HOW] == [81 - 6, 19 * 19 - 81, 39]
 
 
+def test_the_trend_goes_on_below_the_measurements_in_the_corner_too():
+    cells = make_table(lambda w, b: [(1e8, 1e6 * w * b)]).cells
+    corner = filled(cells, itertools.product((3, 6, 10, 20), (2, 6, 20)))[0][1, 1]
+    assert corner.mean_ns == pytest.approx(cells[1, 1].mean_ns, rel=1e-3)
+
+
 @settings(max_examples=30)
 @given(st.sets(st.sampled_from(list(configs(6, 5))), min_size=1))
 def test_any_set_of_configurations_fills_a_grid_that_xen_accepts(chosen):
@@ -73,31 +72,6 @@ def test_too_many_phases_are_merged_to_fit_keeping_the_sharpest_change():
     assert 77_000 in [phase.last for phase in after[1, 1].phases]
     assert run_time_ns(after[1, 1].phases) == pytest.approx(before[1, 1].mean_ns, rel=1e-5)
     assert "merged" in next(iter(said))
-
-
-@pytest.mark.parametrize("name", ["controller", "cache-bench", "sort"])
-def test_an_adaptive_sweep_predicts_our_tables_from_a_quarter(name):
-    true = read_table(SHIPPED / f"{name}.dna").cells
-    chosen = chosen_for(lambda config: true[config].mean_ns)
-    assert len(set(chosen)) == len(chosen) <= 100
-    cells, _ = filled(true, chosen)
-    errors = [abs(cells[c].mean_ns / true[c].mean_ns - 1) for c in cells if c not in chosen]
-    assert np.mean(errors) < 0.02
-
-
-@pytest.mark.parametrize("cliff", [2, 7, 13, 20])
-def test_an_adaptive_sweep_pins_down_a_cliff_and_spends_little_on_the_flat(cliff):
-    chosen = chosen_for(lambda config: 1 if config[0] >= cliff else 3)
-    assert {(cliff - 1, 20), (cliff, 20)} <= set(chosen)
-    assert len(chosen) < 50
-
-
-def test_an_adaptive_sweep_needs_room_to_choose():
-    said = []
-    list(adaptive.rounds(AXIS[:5], AXIS[:4], lambda config: 1 / config[0], said.append))
-    assert "too few" in said[0]
-    with pytest.raises(DnaError, match="at least 16"):
-        adaptive.budget(range(1, 4), range(1, 6))
 
 
 def test_a_round_is_not_asked_for_until_every_thread_has_finished_the_last():

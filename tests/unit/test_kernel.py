@@ -12,7 +12,7 @@ import pytest
 from dna_core.errors import DnaError
 from dna_doctor import selftest
 from dna_experiments.driver import Driver
-from dna_phasegen import Counted, read_table, write_table
+from dna_phasegen import Counted, LatencyCurve, read_table, write_table
 from dna_targets import batch, litmus
 from dna_targets.xen import GUEST, Xen
 from helpers import ROOT, SHIPPED, dna, dna_refuses, steady
@@ -126,6 +126,7 @@ def test_a_finished_profile_keeps_its_hosts_numa_nodes(tmp_path, monkeypatch):
         work.serve(lambda run: collector.store(run, (steady((1, 1000)), [0])))
 
     monkeypatch.setattr(batch, "run_on_hosts", run_on_hosts)
+    monkeypatch.setattr("dna_profiler.sweep.measure_latency", lambda *_: LatencyCurve())
     dna("profile", "true", "--target=ssh://xeon", "--ways=20", "--bandwidth=20", "-o", "out")
     assert json.loads((tmp_path / "out/profile.json").read_text())["numa_nodes"] == "2"
 

@@ -55,8 +55,8 @@ def test_a_users_origin_stays_text(tmp_path):
 
 def test_the_summary_says_where_and_on_what():
     summary = dna("show", SHIPPED / "sort.dna")
-    assert "emulator: Emulated Xeon" in summary and "400 measured" in summary
-    assert len(summary.splitlines()) < 20
+    assert "emulator: Emulated Xeon" in summary and re.search(r" \d+ measured", summary)
+    assert len(summary.splitlines()) < 22
 
 
 def test_the_python_page_runs_and_covers_every_name(tmp_path, monkeypatch):

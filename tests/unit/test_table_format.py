@@ -10,6 +10,8 @@ from dna_core.errors import DnaError
 from dna_tables.table import (
     Blocked,
     Counted,
+    LatencyCurve,
+    MemoryUse,
     Platform,
     from_bytes,
     read_table,
@@ -28,8 +30,14 @@ TABLE = replace(
     counted=Counted.GUEST | Counted.XEN,
     blocked=Blocked(5, 9),
 )
-DATA = to_bytes(TABLE)
-CELLS, PHASES = 216, 216 + 6 * 24
+USES = MemoryUse(3, 5, 250_000), MemoryUse(2**32 - 1, 2**32 - 1, 10**6)
+WITH_MEMORY = replace(
+    TABLE,
+    cells={config: replace(cell, memory=USES) for config, cell in TABLE.cells.items()},
+    latency=LatencyCurve(4, 60, ((300, 0), (900, 0), (1500, 104))),
+)
+DATA = to_bytes(WITH_MEMORY)
+CELLS, PHASES, MEMORY = 216, 216 + 6 * 24, 216 + 6 * 24 + 12 * 16
 
 
 def test_a_stored_version_1_table_opens_whole_as_one_that_counted_only_the_guest():
@@ -39,8 +47,22 @@ def test_a_stored_version_1_table_opens_whole_as_one_that_counted_only_the_guest
 
 def test_a_stored_version_2_table_opens_whole_and_is_what_we_write():
     stored = ROOT / "tests/data/version-2.dna"
-    assert read_table(stored) == TABLE
+    assert read_table(stored) == WITH_MEMORY
     assert stored.read_bytes() == DATA
+
+
+def test_memory_use_is_for_every_phase_or_for_none():
+    assert from_bytes(to_bytes(TABLE)) == TABLE and not TABLE.knows_memory
+    for memory in ((), USES[:1]):
+        cells = WITH_MEMORY.cells | {(2, 2): replace(TABLE.cells[2, 2], memory=memory)}
+        with pytest.raises(DnaError, match="every phase, or of none"):
+            to_bytes(replace(TABLE, cells=cells))
+
+
+@pytest.mark.parametrize("points", [((0, 0),), ((0, 5),), tuple((n, n) for n in range(1, 10))])
+def test_a_curve_that_would_not_read_back_is_not_written(points):
+    with pytest.raises(DnaError, match="at most 8 points, each with a load"):
+        to_bytes(replace(TABLE, latency=LatencyCurve(4, 60, points)))
 
 
 def test_every_truncation_is_refused():
@@ -75,6 +97,19 @@ def test_every_flipped_bit_is_refused():
         ((120, "<Q", 2**32 + 1), "counted"),
         ((128, "<Q", 10), "blocked"),
         ((136, "<Q", 10**14 + 1), "blocked"),
+        ((144, "<I", 0), "do not add up"),
+        ((144, "<I", 3), "flag"),
+        ((148, "<H", 1), "two cores"),
+        ((150, "<H", 0), "a miss's time"),
+        ((150, "<H", 60_001), "60 us"),
+        ((152, "<II", 0, 0), "must rise"),
+        ((156, "<I", 1), "must rise"),
+        ((160, "<I", 300), "must rise"),
+        ((168, "<I", 10**7 + 1), "10\\^7 MB/s"),
+        ((172, "<I", 60_001), "60 us"),
+        ((208, "<II", 2000, 200), "must rise"),
+        ((MEMORY + 4, "<I", 2), "more misses than lines"),
+        ((MEMORY + 8, "<I", 10**6 + 1), "throttled"),
         ((CELLS, "<Q", 0), "mean"),
         ((CELLS + 8, "<Q", 1), "worst"),
         ((CELLS + 16, "<I", 0), "no phases"),
@@ -107,7 +142,7 @@ def test_whatever_the_validator_accepts_means_the_same_to_c_and_python(offset, v
 
 def test_a_table_that_xen_would_refuse_does_not_replace_a_good_one(tmp_path):
     path = tmp_path / "kept.dna"
-    write_table(TABLE, path)
+    write_table(WITH_MEMORY, path)
     with pytest.raises(DnaError, match="rate"):
         write_table(make_table(lambda w, b: [(1, 10**13)]), path)
     assert list(tmp_path.iterdir()) == [path]
@@ -115,10 +150,12 @@ def test_a_table_that_xen_would_refuse_does_not_replace_a_good_one(tmp_path):
 
 
 @pytest.mark.parametrize("name", CATALOGUE)
-def test_each_program_ships_a_table_measured_at_every_configuration(name):
+def test_each_program_ships_a_whole_table_with_memory_use_and_worst_times(name):
     table = read_table(SHIPPED / f"{name}.dna")
     assert (table.name, table.grid, table.notes["target"]) == (name, (20, 20), "emulator")
     for cell in table.cells.values():
-        assert cell.measured
         assert run_time_ns(cell.phases) == pytest.approx(cell.mean_ns, rel=1e-4)
+    assert table.knows_memory and table.latency.cores == 4 and table.notes["runs"] >= 3
+    assert sum(cell.measured for cell in table.cells.values()) <= 12
+    assert all(cell.worst_ns > cell.mean_ns for cell in table.cells.values())
     assert table.cells[1, 1].mean_ns > 2 * table.cells[20, 20].mean_ns

@@ -80,6 +80,10 @@ CATALOGUE = {
 BUILT_IN = CATALOGUE | {
     "vpxdec": Entry("vpxdec --threads=1 --noblit input", _clip),
     "player": Entry("player", ours=True),
+    "paced-reads": Entry("paced-reads", ours=True),
+    "zstd-log": Entry("zstd --single-thread --no-asyncio -9 -c input", lambda: _log_lines(8000)),
+    "awk-log": Entry("mawk {seen[$3]++} input", lambda: _log_lines(30000)),
+    "bzip2-log": Entry("bzip2 -9 -c input", lambda: _log_lines(4000)),
 }
 
 
