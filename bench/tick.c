@@ -30,7 +30,7 @@ static struct dna_cursor cursors[DNA_MAX_CORES];
 static struct dna_jobs jobs[DNA_MAX_CORES][MAX_TASKS];
 static const struct dna_table *tables[DNA_MAX_CORES][MAX_TASKS];
 static uint64_t done[DNA_MAX_CORES];
-static uint32_t masks[2][DNA_MAX_CORES];
+static uint32_t written[DNA_MAX_CORES];
 static unsigned int nr_tasks;
 
 static struct dna_table *load(const char *path)
@@ -80,14 +80,15 @@ static uint32_t demand(unsigned int core)
     return dna_demand(due, nr_tasks, state.now);
 }
 
-void __attribute__((noipa)) tick(const struct dna_policy *policy, int turn)
+void __attribute__((noipa)) tick(const struct dna_policy *policy)
 {
-    uint8_t order[DNA_MAX_CORES];
-    unsigned int core;
+    struct dna_write writes[2 * DNA_MAX_CORES];
+    unsigned int core, nr, fresh = 0;
 
     for ( core = 0; core < state.nr_cores; core++ )
     {
-        dna_cursor_seek(&cursors[core], done[core]);
+        fresh |= state.cores[core].fresh << core;
+        dna_place(policy, &state.cores[core], done[core]);
         state.cores[core].slack =
             policy->needs_slack ? slack(core)
                                 : dna_head_deadline(jobs[core]) - state.now;
@@ -97,9 +98,11 @@ void __attribute__((noipa)) tick(const struct dna_policy *policy, int turn)
 
     if ( dna_decide(policy, &state, shares) )
         abort();
-    dna_lay_out(shares, state.nr_cores, state.limits.ways, TIED_WAYS,
-                masks[turn]);
-    dna_write_order(masks[!turn], masks[turn], state.nr_cores, order);
+    dna_lay_out(&state.layout, shares, state.nr_cores, fresh, state.limits.ways,
+                TIED_WAYS);
+    nr = dna_order_writes(written, state.layout.masks, state.nr_cores, writes);
+    for ( core = 0; core < nr; core++ )
+        written[writes[core].core] = writes[core].mask;
 }
 
 /* Deadlines go from tight to loose, so that they give a policy work to do. */
@@ -138,6 +141,7 @@ int main(int argc, char **argv)
     state.nr_cores = atoi(argv[3]);
     size = atoi(argv[4]);
     state.limits = (struct dna_limits){ size, size, state.nr_cores > 4 ? 2 : 3, 1 };
+    state.tick = TICK_NS;
     nr_tasks = atoi(argv[5]);
 
     for ( core = 0; core < state.nr_cores; core++ )
@@ -156,15 +160,19 @@ int main(int argc, char **argv)
             if ( (state.cores[core].fresh = !done[core]) )
                 release(core);
 
-        tick(policy, turn % 2);
+        tick(policy);
 
         for ( core = 0; core < state.nr_cores; core++ )
         {
             size_t at = DNA_AT(shares[core].ways, shares[core].bandwidth);
+            const struct dna_phase *phase = dna_table_phase(
+                tables[core][0], shares[core].ways, shares[core].bandwidth,
+                done[core]);
+            bool ends = dna_phase_time_left(phase, done[core]) <= TICK_NS;
 
             digest = digest * 1000003 + at;
-            done[core] += cursors[core].rate[at] / (1000000000 / TICK_NS) + 1;
-            if ( dna_cursor_time_left(&cursors[core], at) <= TICK_NS )
+            done[core] += phase->rate / (1000000000 / TICK_NS) + 1;
+            if ( ends )
                 done[core] = 0;
         }
     }

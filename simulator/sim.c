@@ -276,9 +276,6 @@ static void advance(struct sim *sim, unsigned int index,
     uint32_t mask = sim->state.layout.masks[index];
     int64_t *record = record_of(task);
 
-    /* With no misses to go by, a job's first ways are taken to be filled. */
-    if ( !task->job.done && !task->program.table->knows_memory )
-        sim_cache_fill(&sim->cache, &task->job, mask, share.ways);
     if ( stretch->filled )
         sim_cache_fill(&sim->cache, &task->job, mask, stretch->filled);
 
@@ -351,6 +348,12 @@ static bool step(struct sim *sim)
     for ( i = 0; i < nr; i++ )
         if ( is_computing(&sim->cores[i]) )
         {
+            struct sim_task *task = sim->cores[i].running;
+
+            /* With no misses to go by, a job's first ways count as filled. */
+            if ( !task->job.done && !task->program.table->knows_memory )
+                sim_cache_fill(&sim->cache, &task->job,
+                               sim->state.layout.masks[i], DNA_MAX_WAYS);
             stretches[i] = try_running(sim, i, total_mbps, span);
             span = stretches[i].ns;
         }

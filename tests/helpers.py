@@ -8,6 +8,7 @@ import sys
 import time
 import zlib
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,17 @@ from click.testing import CliRunner
 
 from dna_allocator.native import LoadedTable
 from dna_cli.main import main
-from dna_tables.table import Cell, Phase, Platform, Table, configs, run_time_ns, to_bytes
+from dna_tables.table import (
+    Cell,
+    LatencyCurve,
+    MemoryUse,
+    Phase,
+    Platform,
+    Table,
+    configs,
+    run_time_ns,
+    to_bytes,
+)
 
 ROOT = Path(__file__).parent.parent
 DNA = Path(sys.executable).with_name("dna")
@@ -29,6 +40,17 @@ def make_table(phases_at, name="made-up", grid=(20, 20), platform=None):
         phases = tuple(Phase(int(last), int(rate)) for last, rate in phases_at(*config))
         cells[config] = Cell(phases, run_time_ns(phases), run_time_ns(phases))
     return Table(name, cells, platform or Platform())
+
+
+def with_memory(table, use_at=lambda ways, bandwidth: (0, 0, 0)):
+    """As if from several runs, on a bus where a miss waits 1 ns for each 10 MB/s of other cores."""
+    cells = {
+        config: replace(cell, memory=(MemoryUse(*use_at(*config)),) * len(cell.phases))
+        for config, cell in table.cells.items()
+    }
+    curve = LatencyCurve(cores=2, miss_ns=60, points=((1400, 70),))
+    platform = Platform("A Xeon", 256, 70)
+    return replace(table, cells=cells, platform=platform, latency=curve, notes={"runs": 3})
 
 
 def load(table):

@@ -72,27 +72,30 @@ def run(
 def check(experiment: Path) -> None:
     """Say whether each task set is schedulable under each policy, without running it on Xen.
 
-    The exit status is 0 if all of them are, 3 if not, and 1 for a mistake in the file.
+    The exit status is 0 if all of them pass the static test, 3 if not, and 1 for a mistake in
+    the file.
     """
     from dna_experiments import schedulability
     from dna_experiments.experiment_file import read_experiment
     from dna_experiments.plan import ExperimentPlan, read_tables
 
     file = read_experiment(experiment)
-    tables = read_tables(file, experiment.parent)
-    plan, answers = ExperimentPlan(file, tables), set()
-    for name, table in tables.items():
-        if all(cell.worst_ns == cell.mean_ns for cell in table.cells.values()):
-            say(f"warning: table {name} has one run's times and no worst: profile it with --runs")
+    plan, answers = ExperimentPlan(file, read_tables(file, experiment.parent)), set()
+    checker = schedulability.Checker(plan)
+    for name, lack in checker.lacks.items():
+        say(
+            f"warning: table {name} {lack}, so no set with it can be called schedulable. "
+            "Profile it again, with --runs 3 or more"
+        )
     plan.taskset(plan.utilizations[0], 0)  # Mistakes in written tasks come before any output.
     click.echo(f"{'utilization':12}{'taskset':8}{'policy':8}{'verdict':15}reason")
     for (utilization, number), runs in itertools.groupby(plan.runs, lambda run: run[1:]):
         for spec in plan.specs(list(runs)):
-            answer, reason = schedulability.check(plan, spec)
+            answer, reason = checker.check(spec)
             click.echo(f"{utilization:<12g}{number:<8}{spec.run.variant:7} {answer:15}{reason}")
             answers.add(answer)
-    click.echo(f"\n{schedulability.ASSUMPTIONS}")
-    if answers != {schedulability.YES}:
+    click.echo(f"\n{schedulability.LEGEND}")
+    if answers != {schedulability.SCHEDULABLE}:
         raise click.exceptions.Exit(3)
 
 

@@ -2,29 +2,34 @@
 """`dna check`: whether a task set is schedulable, before it is run."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
-from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
 from dna_allocator import native
-from dna_allocator.native import TICK_NS
-from dna_allocator.simulate import Columns, simulate
+from dna_allocator.simulate import simulate
 from dna_experiments.plan import ExperimentPlan, load_table
 from dna_experiments.simulation import periodic_tasks
-from dna_experiments.spec import RunSpec, Task
+from dna_experiments.spec import RunSpec
+from dna_tables.table import Table, from_bytes
 
-YES, NO, UNKNOWN = "schedulable", "unschedulable", "unknown"
+SCHEDULABLE, UNSCHEDULABLE = "schedulable", "unschedulable"
+LIKELY, UNLIKELY, UNKNOWN = "likely", "unlikely", "unknown"
 MAX_S, MAX_JOBS, TRIAL_S = 600, 10**6, 20
-ASSUMPTIONS = """\
-Tasks without stop_s are taken to run for ever, whatever duration_s is. This assumes that no job
-is slower or blocks for longer than the worst run in its table, that Xen and the guest take no
-time, and that a preempted job loses nothing from the cache. A pass counts blocked time as if the
-job held its core. Dynamic policies are simulated with every job at that worst, though a faster
-run can change later decisions and so slow another task. A verdict is only as good as these
-assumptions."""
+COSTS = {
+    "table": "running",
+    "bus": "the bus",
+    "refill": "refills",
+    "blocked": "blocking",
+    "xen": "Xen",
+}
+LEGEND = """\
+"schedulable" means that every core passes the static test. That allows for the bus, for refills
+after preemption, for blocking and for Xen's own time. It assumes that jobs do the work that was
+profiled, and that nothing outside the task set uses the machine. "unschedulable" means that the
+tables' worst times alone overload a core. "likely" and "unlikely" rest only on a simulation with
+every job at its worst time, and promise nothing. Tasks without stop_s are taken to run for ever."""
 
 
 class Verdict(NamedTuple):
@@ -32,117 +37,110 @@ class Verdict(NamedTuple):
     reason: str
 
 
-def _core_loads(
-    plan: ExperimentPlan, tasks: Sequence[Task], shares: Sequence[native.Share]
-) -> list[Verdict]:
-    """EDF's utilisation test, for each core that has tasks.
-
-    It holds for jobs that block, wherever they do, if that time is counted as work.
-    """
-    found = []
-    for core in sorted({task.core for task in tasks}):
-        ways, bandwidth = shares[core]
-        own = [
-            (task, Fraction(plan.worst_ns[task.program][ways - 1, bandwidth - 1]) / 1000)
-            for task in tasks
-            if task.core == core
-        ]
-        lasting = sum(
-            (us - Fraction(plan.worst_blocked_ns[task.program], 1000)) / task.period_us
-            for task, us in own
-            if not task.stop_us
-        )
-        load = sum(us / task.period_us for task, us in own)
-        density = sum(us / (task.deadline_us or task.period_us) for task, us in own)
-        reason = f"core {core} has a utilisation of {float(load):.3f}"
-        reason += ", with blocked time" * any(
-            plan.worst_blocked_ns[task.program] for task, _ in own
-        )
-        if lasting > 1:
-            found.append(Verdict(NO, reason))
-        elif density > 1:  # Short deadlines, blocking or tasks that leave make the test inexact.
-            found.append(Verdict(UNKNOWN, reason))
-        else:
-            found.append(Verdict(YES, reason))
-    return found
+def lack_of(table: Table) -> str | None:
+    """What keeps the static test from relying on a table, if anything does."""
+    if not table.knows_memory or not table.latency.points:
+        return "does not say how the memory bus slows it"
+    if table.notes.get("runs", 1) < 2:
+        return "has one run's times and no worst"
+    return None
 
 
-def _worst(verdicts: Sequence[Verdict]) -> Verdict:
-    def load(verdict: Verdict) -> float:
-        return float(verdict.reason.partition(",")[0].split()[-1])
+def _overloaded(
+    plan: ExperimentPlan, spec: RunSpec, tests: dict[int, native.CoreTest]
+) -> Verdict | None:
+    """Is any core overloaded by the worst times alone, with the best share that it can get?"""
+    is_fixed, loads = native.is_planned(spec.variant.policy), dict[int, float]()
+    for task in (task for task in spec.tasks if not task.stop_us):
+        times = plan.worst_ns[task.program] - plan.worst_blocked_ns[task.program]
+        ways, bandwidth = tests[task.core].share if is_fixed else (0, 0)
+        ns = times[ways - 1, bandwidth - 1] if is_fixed else times.min()
+        loads[task.core] = loads.get(task.core, 0) + ns / 1000 / task.period_us
+    for core, load in sorted(loads.items(), key=lambda each: -each[1]):
+        if load > 1 + 1e-9:
+            return Verdict(UNSCHEDULABLE, f"core {core} has a utilisation of {load:.3f}")
+    return None
 
-    return max(verdicts, key=lambda v: ((YES, UNKNOWN, NO).index(v.answer), load(v)))
+
+def _fullest(tests: dict[int, native.CoreTest]) -> str:
+    core = max(tests, key=lambda core: (not tests[core].passes, sum(tests[core].costs.values())))
+    costs = tests[core].costs
+    parts = ", ".join(f"{cost:.3f} {COSTS[name]}" for name, cost in costs.items() if cost >= 5e-4)
+    return f"core {core} needs at most {sum(costs.values()):.3f} ({parts})"
 
 
-def _at_worst(plan: ExperimentPlan, spec: RunSpec, seconds: float, holding: bool) -> Columns:
-    """The jobs of a simulation in which each takes its table's worst time."""
+def _first_miss(plan: ExperimentPlan, spec: RunSpec, seconds: float, holding: bool) -> str | None:
+    """Simulate every job at its table's worst. With `holding`, a blocked job keeps its core."""
     slowest = [
         task._replace(variation=np.ones_like(task.variation), holds_core=holding)
         for task in periodic_tasks(plan, replace(spec, duration_s=seconds))
     ]
     policy, parameters = spec.variant.policy, spec.variant.parameters
-    return simulate(policy, plan.limits, plan.file.cores, slowest, settings=parameters)[0]
-
-
-def _falls_behind(jobs: Columns, from_ns: int, round_ns: int) -> bool:
-    """Whether any response is longer in the second round after `from_ns` than in the first."""
-    rounds, response = (
-        (jobs["release_ns"] - from_ns) // round_ns,
-        jobs["finish_ns"] - jobs["release_ns"],
-    )
-    return bool((response[rounds == 1] > response[rounds == 0] + 1000).any())
-
-
-def _by_hyperperiod(plan: ExperimentPlan, spec: RunSpec, holding: bool) -> Verdict:
-    """With `holding`, a blocked job keeps its core from other jobs."""
-    tasks = spec.tasks
-    hyperperiod_us = math.lcm(TICK_NS // 1000, *(task.period_us for task in tasks))
-    # Simulate one more hyperperiod than is judged, so that releases do not end within those. With
-    # offsets a core may never go idle, so after the last task joins or leaves, allow one of them
-    # to settle and two to compare.
-    settled_us = max(max(task.start_us, task.stop_us) for task in tasks)
-    needed_us = settled_us + hyperperiod_us * (4 if settled_us else 2)
-    reach_s = min(MAX_S, MAX_JOBS / sum(1e6 / task.period_us for task in tasks))
-    in_reach = needed_us <= int(reach_s * 1e6)
-    seconds = needed_us / 1e6 if in_reach else min(reach_s, settled_us / 1e6 + TRIAL_S)
-
-    jobs = _at_worst(plan, spec, seconds, holding)
-    due, until_ns = jobs["deadline_ns"], 1000 * (needed_us - hyperperiod_us)
-    if len(missed := np.flatnonzero((jobs["finish_ns"] > due) & (due <= until_ns))):
-        first = missed[due[missed].argmin()]
-        which = f"task {jobs['task'][first]} on core {jobs['core'][first]}"
-        return Verdict(NO, f"a job of {which} misses its deadline at {due[first] / 1e9:.3f} s")
-    compared = 1000 * (settled_us + hyperperiod_us), 1000 * hyperperiod_us
-    if in_reach and settled_us and _falls_behind(jobs, *compared):
-        return Verdict(UNKNOWN, "no miss yet, but responses grow from one hyperperiod to the next")
-    if in_reach:
-        after = f", or up to the last change at {settled_us / 1e6:g} s" * bool(settled_us)
-        return Verdict(YES, f"no miss in the hyperperiod of {hyperperiod_us / 1e6:g} s{after}")
-    return Verdict(UNKNOWN, f"the hyperperiod is out of reach; no miss in {seconds:.3g} s")
+    jobs, _ = simulate(policy, plan.limits, plan.file.cores, slowest, settings=parameters)
+    due = jobs["deadline_ns"]
+    if not len(missed := np.flatnonzero(jobs["finish_ns"] > due)):
+        return None
+    first = missed[due[missed].argmin()]
+    which = f"task {jobs['task'][first]} on core {jobs['core'][first]}"
+    return f"a job of {which} misses its deadline at {due[first] / 1e9:.3f} s"
 
 
 def _by_simulation(plan: ExperimentPlan, spec: RunSpec) -> Verdict:
-    """A table does not say when a job blocks, and the simulator's choice need not be the worst."""
-    verdict = _by_hyperperiod(plan, spec, holding=False)
-    if verdict.answer != YES or not any(plan.worst_blocked_ns[t.program] for t in spec.tasks):
-        return verdict
-    if _by_hyperperiod(plan, spec, holding=True).answer == YES:
-        return verdict
-    return Verdict(UNKNOWN, "no miss if jobs block as they start, but they may block at any point")
+    """Go on past the last task's start or stop, for a trial's length or four hyperperiods."""
+    tasks = spec.tasks
+    hyperperiod_us = math.lcm(native.TICK_NS // 1000, *(task.period_us for task in tasks))
+    settled_s = max(max(task.start_us, task.stop_us) for task in tasks) / 1e6
+    length_s = max(TRIAL_S, 2 * max(task.period_us for task in tasks) / 1e6)
+    length_s = min(round(length_s * 1e6), 4 * hyperperiod_us) / 1e6
+    seconds = min(settled_s + length_s, MAX_S, MAX_JOBS / sum(1e6 / t.period_us for t in tasks))
+
+    if miss := _first_miss(plan, spec, seconds, holding=False):
+        return Verdict(UNLIKELY, f"in simulation, {miss}")
+    if seconds <= settled_s:
+        return Verdict(UNKNOWN, f"no miss in {seconds:.3g} s, but tasks start or stop after that")
+    blocks = any(plan.worst_blocked_ns[task.program] for task in tasks)
+    if blocks and _first_miss(plan, spec, seconds, holding=True):
+        return Verdict(UNKNOWN, "no miss if jobs block as they start, but they may block anywhere")
+    return Verdict(LIKELY, f"no miss in {seconds:.3g} s of simulation")
 
 
-def check(plan: ExperimentPlan, spec: RunSpec) -> Verdict:
-    policy, tasks = spec.variant.policy, spec.tasks
-    if policy not in native.policies():
-        return Verdict(UNKNOWN, "tables say nothing about sharing the cache")
-    if not native.is_planned(policy):
-        return _by_simulation(plan, spec)
+class Checker:
+    def __init__(self, plan: ExperimentPlan) -> None:
+        self._plan = plan
+        lacks = {name: lack_of(from_bytes(data)) for name, data in plan.table_files.items()}
+        self.lacks = {name: lack for name, lack in lacks.items() if lack}
+        """For each table that the static test cannot rely on, the reason."""
 
-    loads = [
-        native.Load(load_table(plan.table_files[task.program]), task.period_us * 1000, task.core)
-        for task in tasks
-    ]
-    idle = [None] * plan.file.cores
-    shares = native.decide(policy, plan.limits, idle, loads, spec.variant.parameters).shares
-    verdict = _worst(_core_loads(plan, tasks, shares))
-    return _by_simulation(plan, spec) if verdict.answer == UNKNOWN else verdict
+    def static_test(self, spec: RunSpec) -> dict[int, native.CoreTest]:
+        """The result for each core that has tasks. It is empty if the policy plans no shares."""
+        plan, variant = self._plan, spec.variant
+        if not native.has_plan(variant.policy):
+            return {}
+        loads = [
+            native.Load(
+                load_table(plan.table_files[task.program]),
+                task.period_us * 1000,
+                task.core,
+                task.deadline_us * 1000,
+            )
+            for task in spec.tasks
+        ]
+        cores = plan.file.cores
+        return native.static_test(variant.policy, plan.limits, cores, loads, variant.parameters)
+
+    def check(self, spec: RunSpec) -> Verdict:
+        if spec.variant.policy not in native.policies():
+            return Verdict(UNKNOWN, "tables say nothing about sharing the cache")
+        if spec.variant.guards:
+            return Verdict(UNKNOWN, "tables say nothing about guards")
+
+        tests = self.static_test(spec)
+        is_tested = tests and not any(task.program in self.lacks for task in spec.tasks)
+        if is_tested and all(test.passes for test in tests.values()):
+            return Verdict(SCHEDULABLE, _fullest(tests))
+        if overloaded := _overloaded(self._plan, spec, tests):
+            return overloaded
+        answer, reason = _by_simulation(self._plan, spec)
+        if is_tested and answer == LIKELY:
+            reason += f", but {_fullest(tests)}"
+        return Verdict(answer, reason)

@@ -76,8 +76,11 @@ def test_every_logged_decision_replays_on_the_host(xen, policy, exclusive):
         ]
         shares = native.decide(policy, native.Limits(ways=20 - 2 * exclusive), running).shares
         assert [(record["ways"], record["bandwidth"]) for record in cores] == shares
-        masks = native.lay_out([share.ways for share in shares], 20)
-        assert [int(record["mask"], 16) for record in cores] == [m or 0xC0000 for m in masks]
+        masks = [int(record["mask"], 16) for record in cores]
+        own = [mask for mask, share in zip(masks, shares, strict=True) if share.ways]
+        assert [m.bit_count() for m in masks] == [share.ways or 2 for share in shares]
+        assert sum(own) == (2 ** (20 - 2 * exclusive) - 1 if own else 0)  # So none overlap.
+        assert masks.count(0xC0000) == len(masks) - len(own)
 
     # A decision comes at every tick, and before each job starts.
     for old, new in itertools.pairwise(logged):
@@ -96,7 +99,8 @@ def test_every_logged_decision_replays_on_the_host(xen, policy, exclusive):
         )  # The cores are idle at the start and at the end.
         for a, b in zip(old, new, strict=False)
     )
-    assert stats["mask_writes"] == changes > 10
+    # A core that changes places with another is written twice.
+    assert 10 < changes <= stats["mask_writes"] < 1.2 * changes
     assert stats["decisions"] == len(logged)
     assert 0 < stats["cost_mean_ns"] <= stats["cost_p99_ns"] <= stats["cost_max_ns"]
 

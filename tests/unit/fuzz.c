@@ -9,9 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "jobs.h"
-#include "masks.h"
-#include "policy.h"
+#include "bound.h"
 #include "reader.h"
 
 #define HEADER_BYTES    216
@@ -145,12 +143,12 @@ static struct dna_table *read_file(const uint8_t *from, size_t size)
     return NULL;
 }
 
-static void check(const struct dna_policy *policy,
-                  const struct dna_state *state, const struct dna_share *shares)
+static void check(const struct dna_policy *policy, struct dna_state *state,
+                  const struct dna_share *shares)
 {
     const struct dna_limits *limits = &state->limits;
-    uint32_t masks[DNA_MAX_CORES], none[DNA_MAX_CORES] = { 0 };
-    uint8_t order[DNA_MAX_CORES];
+    const struct dna_layout before = state->layout;
+    struct dna_write writes[2 * DNA_MAX_CORES];
     unsigned int i, bandwidth = 0;
 
     for ( i = 0; i < state->nr_cores; i++ )
@@ -161,8 +159,9 @@ static void check(const struct dna_policy *policy,
                    shares[i].bandwidth >= limits->min_bandwidth);
     }
     assert(bandwidth <= limits->bandwidth);
-    assert(dna_lay_out(shares, state->nr_cores, limits->ways, TIED_WAYS, masks));
-    dna_write_order(none, masks, state->nr_cores, order);
+    assert(dna_lay_out(&state->layout, shares, state->nr_cores, any(),
+                       limits->ways, TIED_WAYS));
+    dna_order_writes(before.masks, state->layout.masks, state->nr_cores, writes);
 }
 
 static void move_on(struct dna_state *state, struct dna_cursor *cursors,
@@ -176,10 +175,14 @@ static void move_on(struct dna_state *state, struct dna_cursor *cursors,
     {
         struct dna_running *core = &state->cores[i];
 
-        dna_cursor_seek(&cursors[i], between(0, 1e16));
         core->fresh = switches && any() % 2;
         if ( core->fresh || !policy->needs_jobs )
             core->job = policy->needs_jobs && any() % 4 ? &cursors[i] : NULL;
+        if ( state->guaranteed && !state->fixed[i].ways )
+            core->job = NULL;
+        if ( core->job )
+            dna_place(policy, core, between(0, 1e16));
+        core->spare = (int64_t)between(0, 1e9) * (any() % 8 ? 1 : -1);
         core->slack = (int64_t)between(0, 1e18) * (any() % 4 ? 1 : -1);
         core->demand = between(0, 2 * DNA_MAX_DEMAND);
     }
@@ -211,6 +214,7 @@ static unsigned int decide(const struct dna_table *table)
         .limits = { between(1, table->ways), between(1, table->bandwidth),
                     between(2, 3), between(1, 2) },
         .nr_cores = between(1, table->ways / 2 + 1),
+        .tick = between(1e5, 1e8),
     };
     const struct dna_policy *const *policy;
     struct dna_share shares[DNA_MAX_CORES] = { };
@@ -250,7 +254,14 @@ static unsigned int decide(const struct dna_table *table)
                                         : between(params[i].min, params[i].max);
         assert((*policy)->needs_tables || !(*policy)->needs_jobs);
         memset(state.memory, 0, sizeof(state.memory));
+        state.guaranteed = false;
         dna_plan(*policy, &state, loads, nr, &space);
+
+        for ( i = 0; state.guaranteed && i < nr; i++ )
+            due[i] = dna_reserved_due(&state, loads[i].core, &jobs, table,
+                                      between(0, 1e16));
+        if ( state.guaranteed )
+            dna_spare_time(due, nr, between(0, 1e18));
 
         for ( i = 0; i < TURNS; i++, made++ )
         {

@@ -15,7 +15,7 @@ from dna_experiments.plan import read_plan
 from dna_phasegen import Blocked, Counted, Measurements, align, make_table, read_table, write_table
 from dna_profiler.profile import Run, write_run
 from dna_profiler.same_work import WorkDone, require_same
-from helpers import ROOT, dna, dna_refuses, invoke, load, steady
+from helpers import ROOT, dna, dna_refuses, invoke, load, steady, with_memory
 from helpers import make_table as made_up
 
 MS = 10**6
@@ -110,8 +110,8 @@ def test_a_blocked_job_leaves_its_core_to_the_next(policy, variation, holds_core
 
 
 def experiment(folder, policy, *tasks):
-    write_table(sleeper("nap", 14, 200), folder / "nap.dna")
-    write_table(sleeper("busy", 100, 0), folder / "busy.dna")
+    write_table(with_memory(sleeper("nap", 14, 200)), folder / "nap.dna")
+    write_table(with_memory(sleeper("busy", 100, 0)), folder / "busy.dna")
     text = f'tables = ["nap.dna", "busy.dna"]\npolicies = ["{policy}"]\nduration_s = 1\n'
     text += "".join(f'[[tasks]]\ntable = "{name}"\ncore = 0\n{timing}\n' for name, timing in tasks)
     (folder / "e.toml").write_text(text)
@@ -122,7 +122,7 @@ def experiment(folder, policy, *tasks):
 @pytest.mark.parametrize(
     ("periods", "verdict"),
     [
-        ({"nap": 100}, "unschedulable"),
+        ({"nap": 100}, "unlikely"),
         ({"nap": 220}, "schedulable"),
         ({"nap": 400, "busy": 400}, "schedulable"),
         # This fits only if busy runs during the nap, and equal deadlines do not promise that.
@@ -132,6 +132,8 @@ def experiment(folder, policy, *tasks):
 def test_check_passes_only_what_is_safe_wherever_a_job_blocks(tmp_path, policy, periods, verdict):
     path = experiment(tmp_path, policy, *((n, f"period_ms = {ms}") for n, ms in periods.items()))
     result = invoke("check", path)
+    if policy == "dna" and verdict == "schedulable":
+        verdict = "likely"
     assert result.stdout.splitlines()[1].split()[3] == verdict
     assert result.exit_code == 3 * (verdict != "schedulable")
 

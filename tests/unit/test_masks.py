@@ -2,6 +2,7 @@
 import itertools
 
 import pytest
+from dna_allocator._native import ffi, lib
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -20,26 +21,51 @@ def disjoint(masks):
     return not any(a & b for a, b in itertools.combinations(masks, 2))
 
 
+def writes(before, after):
+    listed = ffi.new("struct dna_write[]", 2 * len(after))
+    count = lib.dna_order_writes(before, after, len(after), listed)
+    return [(each.core, each.mask) for each in listed[0:count]]
+
+
 def test_the_papers_example():
-    assert native.lay_out([7, 6, 4, 3], 20) == [0x7F, 0x1F80, 0x1E000, 0xE0000]
-    assert native.write_order([7, 6, 4, 3], [6, 7, 4, 3], 20) == [0, 1]
-    assert native.write_order([6, 7, 4, 3], [7, 6, 4, 3], 20) == [1, 0]
+    layout = native.Layout(20)
+    first, second = layout.move([7, 6, 4, 3]), layout.move([6, 7, 4, 3])
+    assert first == [0x7F, 0x1F80, 0x1E000, 0xE0000]
+    assert writes(first, second) == [(0, 0x3F), (1, 0x1FC0)]
+    assert writes(second, first) == [(1, 0x1F80), (0, 0x7F)]
 
 
 @given(st.data(), st.integers(1, 16), st.integers(4, 32))
 def test_masks_are_legal_and_never_overlap_even_while_they_change(data, cores, ways):
-    before, after = data.draw(allocations(cores, ways)), data.draw(allocations(cores, ways))
-    held, wanted = native.lay_out(before, ways), native.lay_out(after, ways)
+    layout, held = native.Layout(ways), [0] * cores
+    for _ in range(4):
+        counts = data.draw(allocations(cores, ways))
+        wanted = layout.move(counts, data.draw(st.sets(st.integers(0, cores - 1))))
+        for count, mask in zip(counts, wanted, strict=True):
+            assert f"{mask:b}".strip("0") == "1" * count
+            assert mask >> (ways - 2) in (0, 3)
 
-    for count, mask in zip(after, wanted, strict=True):
-        assert f"{mask:b}".strip("0") == "1" * count
-        assert mask >> (ways - 2) in (0, 3)
+        for core, mask in writes(held, wanted):
+            assert held[core] != wanted[core]
+            held[core] = mask
+            assert disjoint(held)
+        assert held == wanted
 
-    order = native.write_order(before, after, ways)
-    assert sorted(order) == [core for core in range(cores) if held[core] != wanted[core]]
-    for core in order:
-        held[core] = wanted[core]
-        assert disjoint(held)
+
+def test_a_new_job_goes_where_it_slides_no_running_one():
+    layout = native.Layout(20)
+    assert layout.move([0, 4, 4, 12]) == [0, 0xF, 0xF0, 0xFFF00]
+    # In core order it would push cores 1 and 2 off all their ways.
+    masks = layout.move([8, 4, 4, 4], fresh=[0])
+    assert masks[1:3] == [0xF, 0xF0] and masks[3] & 0xFFF00 == masks[3]
+
+
+def test_the_same_shares_keep_their_masks_through_an_idle_spell():
+    layout = native.Layout(20)
+    layout.move([0, 4, 4, 12])
+    masks = layout.move([8, 4, 4, 4], fresh=[0])
+    assert layout.move([0, 0, 0, 0]) == [0] * 4
+    assert layout.move([8, 4, 4, 4], fresh=range(4)) == masks
 
 
 def test_all_ways_but_one_leaves_out_the_bottom_one():

@@ -187,7 +187,7 @@ def test_pace_learns_a_programs_real_length_from_its_last_job(policy, longer, mo
 
     tasks = [periodic(table(1), 0, 10_000, 2)._replace(actual=table(longer))]
     tasks += [periodic(steady(lambda w, b: 1e8 + 1e5 * w), 1, 10_000, 2)]
-    settings = {"urgency": 0, "replan": 0, "ahead": 1} if policy == "pace" else {}
+    settings = {"urgency": 0, "replan": 0, "ahead": 1, "margin": 0} if policy == "pace" else {}
     _, log = simulate(policy, Limits(), 2, tasks, (0, 20_000 * MS), settings)
     starved = (log["task"] == 0) & (log["ways"] == 3)
     moved = [log["instructions"][starved & (log["job"] == job)].min() / 1e8 for job in (0, 1)]

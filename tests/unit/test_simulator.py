@@ -13,7 +13,7 @@ import oracle
 from dna_allocator import native
 from dna_allocator.simulate import Periodic, simulate
 from dna_phasegen import read_table
-from helpers import SHIPPED, load, make_table
+from helpers import SHIPPED, load, make_table, with_memory
 
 MS = 10**6
 LIMITS = native.Limits()
@@ -119,3 +119,57 @@ def test_variation_moves_a_job_between_its_mean_and_its_worst_and_as_far_the_oth
     varied = task(load(table))._replace(variation=np.array([-1, 0, 0.5, 1]))
     jobs, _ = simulate("dna", LIMITS, 1, [varied])
     assert jobs["execution_ns"] / MS == pytest.approx([8, 10, 11, 12], rel=1e-6)
+
+
+def missing(ms, use_at, rate_at=lambda w, b: 1e9):
+    return load(with_memory(make_table(lambda w, b: [(ms * MS, rate_at(w, b))]), use_at))
+
+
+def test_a_miss_waits_for_the_other_cores_traffic_unless_the_job_was_throttled_anyway():
+    hog = missing(1000, lambda w, b: (0, 10_000, 0))  # It moves 640 MB/s, and never waits.
+
+    def slowdown(throttled, *others):
+        victim = missing(100, lambda w, b: (1000, 1000, throttled))
+        jobs, _ = simulate("even", LIMITS, 2, [task(victim), *others])
+        return jobs["execution_ns"][0] / (100 * MS)
+
+    assert slowdown(0) == pytest.approx(1)
+    assert slowdown(0, task(hog, 1)) == pytest.approx(1.064, abs=0.002)
+    assert slowdown(100_000, task(hog, 1)) == pytest.approx(1)
+
+
+def test_a_preempted_job_fetches_again_only_what_was_evicted():
+    # Its first 8,192 misses fill two ways. With those it then misses a twentieth as often.
+    def use_at(ways, bandwidth):
+        return (1000 if ways >= 2 else 20_000), 20_000, 0
+
+    needy = missing(30, use_at, lambda w, b: 1e9 if w >= 2 else 5e8)
+
+    def extra_misses(preempter_misses):
+        preempter = missing(5, lambda w, b: (preempter_misses, preempter_misses, 0))
+        tasks = [task(needy, way_ms=3.745), task(preempter, 0, 10, offset=15, way_ms=3.745)]
+        jobs, _ = simulate("even", native.Limits(4, 20), 1, tasks)
+        return jobs["misses"][0] - 30_000
+
+    assert extra_misses(10) == pytest.approx(0, abs=2)
+    assert extra_misses(10_000) == pytest.approx(8192 * 0.95, rel=0.15)
+
+
+@pytest.mark.parametrize("policy", native.policies())
+def test_the_parts_of_a_response_add_up(policy):
+    names = ("controller", "stream-filter", "sort", "cache-bench")
+    tables = [load(read_table(SHIPPED / f"{name}.dna")) for name in names]
+    tasks = [task(table, n % 2, 50 + 70 * n, 4, way_ms=3.745) for n, table in enumerate(tables)]
+    jobs, _ = simulate(policy, LIMITS, 2, tasks)
+    parts = [jobs[f"{name}_ns"] for name in ("queued", "preempted", "throttled", "running")]
+    assert all(part.min() >= 0 and part.max() > 0 for part in parts)
+    assert (sum(parts) == jobs["finish_ns"] - jobs["release_ns"]).all()
+
+
+def test_a_core_that_idles_briefly_keeps_its_share_for_its_next_job():
+    def idle_decisions(period_ms):
+        tasks = [task(FLAT[5], 0, period_ms, 3), task(flat(40), 1)]
+        _, log = simulate("dna", LIMITS, 2, tasks, (0, 2 * period_ms * MS))
+        return np.count_nonzero(log["ways"][::2] == 0)
+
+    assert idle_decisions(6) == 0 < idle_decisions(9)

@@ -3,14 +3,14 @@
  * pace: maximise the sum over cores of relative speed, weighted by urgency.
  *
  * Ways are slow to refill, so they are planned now and then, looking ahead and
- * charging for the refill.  Bandwidth moves for free, and is shared out at
- * every tick.  docs/policies.md has the reasons.
+ * charging for the lines that a move would lose.  Bandwidth moves for free, and
+ * is shared out at every tick.  If the tasks pass the static test at vC2M's
+ * shares, it goes back to those whenever a core has no time to spare.
+ * docs/policies.md has the reasons.
  */
 
-#include "jobs.h"
-#include "policy.h"
-
-enum { URGENCY, REPLAN, AHEAD, HORIZON, MARGIN, CUSHION, GIVE_UP, HEADROOM };
+#include "bound.h"
+#include "pace.h"
 
 static const struct dna_param params[] = {
     [URGENCY] = { "urgency", 3, 0, 6 },
@@ -25,52 +25,41 @@ static const struct dna_param params[] = {
     [GIVE_UP] = { "give_up", 100, 0, 100000 },
     /* In per cent of a core's demand, for what tables leave out. */
     [HEADROOM] = { "headroom", 0, 0, 1000 },
+    [X0] = { "top", 112, 0, 1000 },
+    [X1] = { "late", 100, 0, 1000 },
+    [X2] = { "lost", 33, 0, 1000 },
+    [X3] = { "learn", 1, 0, 1000 },
+    [X4] = { "bus", 100, 0, 1000 },
+    [X5] = { "bw", 100, 0, 1000 },
+    [X6] = { "many", 0, 0, 1000 },
+    [X7] = { "stick", 10, 0, 1000 },
     { }
 };
 
-#define PLAN_COLUMNS    9           /* bandwidths tried when planning ways */
-#define MAX_CELLS       (DNA_MAX_WAYS * PLAN_COLUMNS)
-#define MAX_SPEED       4           /* times the speed with everything */
-#define FEW_PHASES      8           /* to walk over, rather than search */
 #define MIN_REPLAN_NS   4000000
-#define MIN_SPAN_NS     100000
-#define MAX_NS          1000000000
 
 /* Weights.  A job that can still meet its deadline outranks a late one. */
-#define TOP_DEMAND      (DNA_ONE * 9 / 8)
-#define LATE_DEMAND     DNA_ONE
-#define LOST_DEMAND     (DNA_ONE / 3)
+#define TOP_DEMAND      (DNA_ONE * state->params[X0] / 100)
+#define LATE_DEMAND     (DNA_ONE * state->params[X1] / 100)
+#define LOST_DEMAND     (DNA_ONE * state->params[X2] / 100)
+
+/* A core's progress is compared with its tables over about this long. */
+#define OBSERVED_NS     200000000
+
+/* Lending ends with this many ticks to spare, and resumes with more. */
+#define LEAST_TICKS     3
+#define RESUME_TICKS    8
 
 /* For a table of unknown origin: the paper's 2 MiB at 70 MB/s. */
 #define DEFAULT_FILL_NS 30000000
 
 struct memory {
     int64_t last, next_plan;
-    uint32_t warm[DNA_MAX_CORES];   /* ways filled so far, in DNA_ONEs */
+    bool fell_back;
+    struct pace_core cores[DNA_MAX_CORES];
 };
 
-/* Cell r * columns + c is for r rows and c columns above the minimums. */
-struct scores {
-    int32_t own[MAX_CELLS];
-    int32_t best[MAX_CELLS];        /* for this core and those before it */
-};
-
-struct busy {
-    const struct dna_cursor *job;
-    struct scores *scores;
-    const int32_t *best;            /* the first core's is its own[] */
-    struct dna_share *share;
-    uint32_t *warm;
-    uint32_t weight;                /* at most DNA_ONE */
-    bool fresh;
-    unsigned int row, column;       /* what divide() chose */
-};
-
-static uint64_t min64(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
+/* The time to fill one way with one partition. */
 static uint64_t fill_ns(const struct dna_table *table)
 {
     return table->way_kib && table->unit_mbps
@@ -78,255 +67,72 @@ static uint64_t fill_ns(const struct dna_table *table)
            : DEFAULT_FILL_NS;
 }
 
-/* Raise each of @nr cells to the other cores' score there plus @score. */
-static inline void offer(int32_t *best, const int32_t *others, int32_t score,
-                         long nr)
+/* Note what the job has done in the @elapsed since the last decision. */
+static void observe(struct busy *busy, uint64_t elapsed)
 {
-    /* This loop is a third of a tick's cost, so it is unrolled. */
-#pragma GCC unroll 2
-    while ( nr-- )
-    {
-        int32_t sum = others[nr] + score;
+    struct pace_core *core = busy->core;
+    uint64_t retired = busy->done > core->done ? busy->done - core->done : 0;
+    uint64_t expected = min64(dna_duration(retired, core->rate ?: 1), MAX_NS);
+    uint64_t filled = elapsed * busy->share->bandwidth * DNA_ONE / busy->fill_ns;
 
-        best[nr] = sum > best[nr] ? sum : best[nr];
+    if ( busy->table->knows_memory && busy->table->way_kib )
+        filled = min64(filled, expected * core->mbps / 1000 * DNA_ONE /
+                               (busy->table->way_kib * 1024ULL));
+    core->warm = min64(core->warm + filled, busy->share->ways * DNA_ONE);
+
+    core->taken_ns += elapsed;
+    core->expected_ns += expected;
+    if ( core->taken_ns > OBSERVED_NS )
+    {
+        core->taken_ns /= 2;
+        core->expected_ns /= 2;
     }
 }
 
-/* Fill in this core's best[] from its own[] and the last core's best[]. */
-static void add_core(struct scores *scores, const int32_t *others,
-                     unsigned int rows, unsigned int stride)
+/* The core's demand, corrected for how much slower than its tables it runs. */
+static uint32_t demand_of(const struct dna_state *state,
+                          const struct dna_running *running,
+                          const struct pace_core *core)
 {
-    size_t i, r, c, cells = (rows + 1) * stride;
-    int32_t nothing = scores->own[0];
+    /* The extra time keeps a few ticks from counting for much. */
+    uint64_t taken = core->taken_ns + OBSERVED_NS / 4;
+    uint64_t expected = core->expected_ns + OBSERVED_NS / 4;
 
-#pragma GCC unroll 4
-    for ( i = 0; i < cells; i++ )
-        scores->best[i] = others[i] + nothing;
+    if ( !state->params[X3] )
+        taken = expected;
 
-    for ( r = 0; r < cells; r += stride )
-    {
-        int32_t highest = r ? scores->own[r - stride] : nothing;
-
-        for ( c = !r; c < stride; c++ )
-        {
-            /*
-             * Skip a larger share that gains this core nothing.  That saves
-             * much of the cost, but can miss the optimum if the others would do
-             * worse with those partitions.
-             */
-            if ( scores->own[r + c] <= highest )
-                continue;
-            highest = scores->own[r + c];
-
-            for ( i = 0; r + i < cells; i += stride )
-                offer(scores->best + r + i + c, others + i, highest,
-                      stride - c);
-        }
-    }
-}
-
-static void choose(struct busy *busy, unsigned int rows, unsigned int columns,
-                   unsigned int stride)
-{
-    int32_t best = -0x7fffffff;
-    size_t r, c;
-
-    for ( r = 0; r <= rows; r++ )
-    {
-        const int32_t *own = busy->scores->own + r * stride;
-        const int32_t *others = busy[-1].best + (rows - r) * stride;
-
-#pragma GCC unroll 4
-        for ( c = 0; c <= columns; c++ )
-            if ( own[c] + others[columns - c] > best )
-            {
-                best = own[c] + others[columns - c];
-                busy->row = r;
-                busy->column = c;
-            }
-    }
-}
-
-/*
- * Find the division with the highest total score.  Dynamic programming tries
- * whole allocations, so it sees gains that come only after several partitions.
- */
-static void divide(struct busy *busy, unsigned int nr, unsigned int rows,
-                   unsigned int columns)
-{
-    unsigned int i, stride = columns + 1;
-
-    busy->best = busy->scores->own;
-    for ( i = 1; i + 1 < nr; i++ )
-    {
-        add_core(busy[i].scores, busy[i - 1].best, rows, stride);
-        busy[i].best = busy[i].scores->best;
-    }
-
-    while ( --nr )
-    {
-        choose(&busy[nr], rows, columns, stride);
-        rows -= busy[nr].row;
-        columns -= busy[nr].column;
-    }
-    busy->row = rows;
-    busy->column = columns;
-}
-
-/* The time from here to instruction @to, or to the end if that is sooner. */
-static uint64_t span(const struct dna_cursor *job, size_t at, uint64_t to)
-{
-    const struct dna_phase *phase = &job->table->phases[job->phase[at]];
-    unsigned int steps = FEW_PHASES;
-    uint64_t left = dna_phase_time_left(phase, job->done), after;
-
-    while ( phase->last < to && phase->ns_after )
-        if ( steps-- )
-            phase++;
-        else
-        {
-            phase = dna_table_phase(job->table, at / DNA_COLUMNS,
-                                    at % DNA_COLUMNS, to);
-            break;
-        }
-    after = dna_phase_time_left(phase, to);
-
-    return (left > after ? left - after : 0) + MIN_SPAN_NS;
-}
-
-/* The speed @a / @b, where DNA_ONE is full speed. */
-static uint32_t speed(uint64_t a, uint64_t b)
-{
-    return min64(a * DNA_ONE / b, MAX_SPEED * DNA_ONE);
-}
-
-static void score_ways(const struct dna_state *state, const struct busy *busy,
-                       unsigned int rows, unsigned int columns,
-                       unsigned int step)
-{
-    const struct dna_limits *limits = &state->limits;
-    const struct dna_cursor *job = busy->job;
-    const uint32_t *params = state->params;
-    size_t full = DNA_AT(limits->ways, limits->bandwidth);
-    uint64_t fill = fill_ns(job->table), left = dna_cursor_time_left(job, full);
-    uint64_t ahead_us = min64(fill * params[AHEAD] / 100, MAX_NS) / 1000;
-    uint64_t to = job->done + job->rate[full] * ahead_us / 1000000;
-    uint64_t soonest = span(job, full, to);
-    uint64_t horizon = min64(fill * params[HORIZON] / 100, left) + 1;
-    unsigned int r, c, warm = *busy->warm / DNA_ONE;
-
-    for ( c = 0; c <= columns; c++ )
-    {
-        unsigned int bandwidth = limits->min_bandwidth + c * step;
-        /*
-         * As parts of the horizon: the time to fill one way, and the time that
-         * is left after the fills so far.
-         */
-        uint32_t each = min64(fill * DNA_ONE / bandwidth / horizon, DNA_ONE);
-        uint32_t rest = DNA_ONE, earned = 0, now = 0;
-        int32_t *own = busy->scores->own + c;
-
-        for ( r = 0; r <= rows; r++, own += columns + 1 )
-        {
-            size_t at = DNA_AT(limits->min_ways + r, bandwidth);
-            bool filling = !busy->fresh && limits->min_ways + r > warm;
-
-            if ( filling )
-            {
-                earned += min64(each, rest) * now;
-                rest -= min64(each, rest);
-            }
-            /* Past the table's end, only its last phase is known. */
-            now = left ? speed(soonest, span(job, at, to))
-                       : speed(job->rate[at], job->rate[full]);
-            *own = ((int32_t)((earned + rest * now) / DNA_ONE) -
-                    (int32_t)(filling * params[MARGIN] * DNA_ONE / 1000)) *
-                   (int32_t)busy->weight;
-        }
-    }
-}
-
-static void plan_ways(const struct dna_state *state, struct busy *busy,
-                      unsigned int nr)
-{
-    const struct dna_limits *limits = &state->limits;
-    unsigned int rows = limits->ways - nr * limits->min_ways, i;
-    unsigned int spare = limits->bandwidth - nr * limits->min_bandwidth;
-    unsigned int step = spare / PLAN_COLUMNS + 1;
-
-    for ( busy->row = rows, i = 1; i < nr; i++ )
-        busy[i].row = 0;
-
-    if ( nr > 1 && rows )
-    {
-        for ( i = 0; i < nr; i++ )
-            score_ways(state, &busy[i], rows, spare / step, step);
-        divide(busy, nr, rows, spare / step);
-    }
-
-    for ( ; nr--; busy++ )
-    {
-        busy->share->ways = limits->min_ways + busy->row;
-        /*
-         * A table is measured from a cold cache, so it already includes a new
-         * job's first fill.
-         */
-        if ( busy->fresh || *busy->warm > busy->share->ways * DNA_ONE )
-            *busy->warm = busy->share->ways * DNA_ONE;
-    }
-}
-
-static void share_bandwidth(const struct dna_state *state, struct busy *busy,
-                            unsigned int nr)
-{
-    const struct dna_limits *limits = &state->limits;
-    unsigned int spare = limits->bandwidth - nr * limits->min_bandwidth, i;
-    size_t c;
-
-    for ( i = 0; i < nr; i++ )
-    {
-        const int64_t *rates = busy[i].job->rate;
-        const int64_t *rate =
-            &rates[DNA_AT(*busy[i].warm / DNA_ONE, limits->min_bandwidth)];
-        uint64_t full = rates[DNA_AT(limits->ways, limits->bandwidth)];
-        uint64_t scale = ((uint64_t)busy[i].weight * DNA_ONE << 32) / full;
-        /* A table that says that a job needs no bandwidth may be wrong. */
-        uint32_t cushion = busy[i].weight * DNA_ONE / 1000 *
-                           state->params[CUSHION];
-        int32_t *own = busy[i].scores->own;
-
-#pragma GCC unroll 4
-        for ( c = 0; c <= spare; c++, cushion /= 2 )
-            own[c] = (min64(rate[c], MAX_SPEED * full) * scale >> 32) -
-                     cushion;
-    }
-
-    divide(busy, nr, 0, spare);
-    for ( i = 0; i < nr; i++ )
-        busy[i].share->bandwidth = limits->min_bandwidth + busy[i].column;
+    return min64(running->demand * (100 + state->params[HEADROOM]) / 100 *
+                 min64(taken, 2 * expected) / expected, TOP_DEMAND);
 }
 
 /* The core that is furthest behind, if it is far behind, or else none. */
-static unsigned int lost_core(const struct dna_state *state)
+static uint32_t lost_cores(const struct dna_state *state)
 {
-    unsigned int i, lost = DNA_MAX_CORES;
+    uint32_t lost = 0, all = 0;
+    unsigned int i;
     int64_t worst = 0;
 
     for ( i = 0; state->params[GIVE_UP] && i < state->nr_cores; i++ )
     {
         const struct dna_running *core = &state->cores[i];
 
-        if ( core->job && core->slack < worst &&
+        if ( core->job && core->slack < 0 &&
              -core->slack / state->params[GIVE_UP] >
              (int64_t)dna_table_cell(core->job->table, state->limits.ways,
                                      state->limits.bandwidth)->mean_ns / 100 )
         {
-            worst = core->slack;
-            lost = i;
+            all |= 1U << i;
+            if ( state->params[X6] == 2 ? !worst || core->slack > worst : core->slack < worst )
+            {
+                worst = core->slack;
+                lost = 1U << i;
+            }
         }
     }
 
-    return lost;
+    if ( state->params[X6] == 2 )
+        return all & ~lost ?: all;
+    return state->params[X6] ? all : lost;
 }
 
 /* Demand relative to the greatest, squared `urgency` times. */
@@ -349,42 +155,79 @@ static void weigh(const struct dna_state *state, struct busy *busy,
     }
 }
 
+/*
+ * Every core's spare time allows for running at its fixed share and for filling
+ * that again.  So until it runs out, nothing that is decided can cause a miss.
+ */
+static bool must_fall_back(const struct dna_state *state, bool fell_back)
+{
+    int64_t least = state->tick * (fell_back ? RESUME_TICKS : LEAST_TICKS);
+    unsigned int i;
+
+    for ( i = 0; state->guaranteed && i < state->nr_cores; i++ )
+        if ( state->cores[i].job && state->cores[i].spare < least )
+            return true;
+
+    return false;
+}
+
 static void cf_check decide(struct dna_state *state, struct dna_share *shares)
 {
     struct memory *memory = (void *)state->memory;
-    uint64_t elapsed = min64(state->now - memory->last, MAX_NS), fill = 0;
-    unsigned int i, nr = 0, lost = lost_core(state);
-    bool replan = state->now >= memory->next_plan;
+    uint64_t elapsed = min64(state->now - memory->last, MAX_NS);
+    uint32_t lost = lost_cores(state);
+    bool replan = state->now >= memory->next_plan || memory->fell_back;
     struct busy busy[DNA_MAX_CORES];
+    unsigned int place, nr = 0;
 
     memory->last = state->now;
+    memory->fell_back = must_fall_back(state, memory->fell_back);
 
-    for ( i = 0; i < state->nr_cores; i++ )
+    for ( place = 0; place < state->nr_cores; place++ )
     {
-        const struct dna_running *core = &state->cores[i];
-        bool fresh = core->fresh || !shares[i].ways || !memory->warm[i];
+        unsigned int i = dna_core_in_place(&state->layout, place);
+        const struct dna_running *running = &state->cores[i];
+        struct pace_core *core = &memory->cores[i];
+        bool fresh = running->fresh || !shares[i].ways || !core->rate;
 
-        replan |= core->job ? fresh : shares[i].ways;
-        if ( !core->job )
+        replan |= running->job ? fresh : shares[i].ways;
+        if ( !running->job )
         {
             shares[i] = (struct dna_share){ 0, 0 };
             continue;
         }
 
-        fill = fill_ns(core->job->table);
-        memory->warm[i] = min64(
-            memory->warm[i] + elapsed * shares[i].bandwidth * DNA_ONE / fill,
-            shares[i].ways * DNA_ONE);
-        busy[nr++] = (struct busy){
-            .job = core->job,
-            .scores = dna_cursor_scratch(core->job),
+        busy[nr] = (struct busy){
+            .table = running->job->table,
+            .done = running->done,
+            .fill_ns = fill_ns(running->job->table),
             .share = &shares[i],
-            .warm = &memory->warm[i],
-            .weight = i == lost ? LOST_DEMAND : core->slack < 0 ? LATE_DEMAND
-                      : min64(core->demand * (100 + state->params[HEADROOM]) /
-                              100, TOP_DEMAND),
-            .fresh = fresh,
+            .core = core,
+            .had = state->layout.last[i],
+            .is_new = fresh && !running->done,
+            .space = dna_cursor_scratch(running->job),
         };
+
+        /* A job that was preempted has probably lost its lines. */
+        if ( fresh )
+            core->warm = 0;
+        else
+            observe(&busy[nr], elapsed);
+        core->done = running->done;
+
+        busy[nr++].weight = lost >> i & 1 ? LOST_DEMAND
+                            : running->slack < 0 ? LATE_DEMAND
+                            : demand_of(state, running, core);
+    }
+
+    if ( memory->fell_back )
+    {
+        for ( place = 0; place < state->nr_cores; place++ )
+        {
+            shares[place] = state->fixed[place];
+            memory->cores[place].rate = 0;
+        }
+        return;
     }
     if ( !nr )
         return;
@@ -392,13 +235,39 @@ static void cf_check decide(struct dna_state *state, struct dna_share *shares)
     weigh(state, busy, nr);
     if ( replan )
     {
-        uint64_t gap = fill * state->params[REPLAN] / 100;
+        uint64_t gap = busy->fill_ns * state->params[REPLAN] / 100;
 
-        plan_ways(state, busy, nr);
+        pace_plan_ways(state, busy, nr);
         memory->next_plan = state->now +
                             (gap > MIN_REPLAN_NS ? gap : MIN_REPLAN_NS);
     }
-    share_bandwidth(state, busy, nr);
+    pace_share_bandwidth(state, busy, nr);
+}
+
+enum { SHARES, FIRST_CORE };    /* the stages of a plan */
+
+/* Find vC2M's shares, and then test one core in each step. */
+static bool cf_check plan(struct dna_state *state, const struct dna_load *tasks,
+                          unsigned int nr_tasks, struct dna_plan_space *space)
+{
+    unsigned int core;
+
+    if ( !space->step )
+        space->stage = SHARES;
+    if ( space->stage == SHARES )
+    {
+        state->guaranteed = false;
+        space->stage += dna_policy_vc2m.plan(state, tasks, nr_tasks, space);
+        return false;
+    }
+
+    core = space->stage++ - FIRST_CORE;
+    if ( core < state->nr_cores )
+        return !dna_test_core(state, core, tasks, nr_tasks).passes;
+
+    state->guaranteed = nr_tasks;
+
+    return true;
 }
 
 const struct dna_policy dna_policy_pace = {
@@ -407,6 +276,8 @@ const struct dna_policy dna_policy_pace = {
     .needs_tables = true,
     .needs_jobs   = true,
     .needs_demand = true,
+    .skips_rates  = true,
     .scales       = true,
+    .plan         = plan,
     .decide       = decide,
 };

@@ -3,6 +3,8 @@
 
 #include "table.h"
 
+#define FEW_PHASES 4                /* to walk over, rather than search */
+
 /* Rounded down.  Large counts are divided in steps that cannot overflow. */
 uint64_t dna_duration(uint64_t instructions, uint64_t rate)
 {
@@ -103,6 +105,32 @@ const struct dna_phase *dna_table_phase(const struct dna_table *table,
     }
 
     return low;
+}
+
+struct dna_span dna_span_of(const struct dna_table *table, unsigned int ways,
+                            unsigned int bandwidth, uint64_t from, uint64_t to)
+{
+    const struct dna_phase *first = dna_table_phase(table, ways, bandwidth,
+                                                    from + 1);
+    const struct dna_phase *last = first;
+    unsigned int steps = FEW_PHASES;
+
+    if ( to <= first->last || from >= first->last )
+        return (struct dna_span){
+            to - from, dna_duration(to - from, first->rate),
+            millionths(to - from, first->misses),
+        };
+
+    while ( last->last < to && last->ns_after && steps-- )
+        last++;
+    if ( last->last < to && last->ns_after )
+        last = dna_table_phase(table, ways, bandwidth, to);
+
+    return (struct dna_span){
+        (to < last->last ? to : last->last) - from,
+        dna_phase_time_left(first, from) - dna_phase_time_left(last, to),
+        dna_misses_left(first, from) - dna_misses_left(last, to),
+    };
 }
 
 bool dna_name_is_valid(const char *name)

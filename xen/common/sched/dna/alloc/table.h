@@ -133,4 +133,16 @@ const struct dna_phase *dna_table_phase(const struct dna_table *table,
                                         unsigned int ways,
                                         unsigned int bandwidth, uint64_t done);
 
+/* A stretch of a job, in one configuration. */
+struct dna_span {
+    uint64_t instructions, ns, misses;
+};
+
+/*
+ * From instruction @from to @to, or to the table's end if that is sooner.  For
+ * a job that is already past the end, the last phase goes on.
+ */
+struct dna_span dna_span_of(const struct dna_table *table, unsigned int ways,
+                            unsigned int bandwidth, uint64_t from, uint64_t to);
+
 #endif /* __DNA_TABLE_H__ */

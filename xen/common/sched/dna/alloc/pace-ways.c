@@ -1,0 +1,146 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* pace: planning the ways. */
+
+#include "pace.h"
+
+/* A job has enough ways once it is within this part of its best time. */
+#define ENOUGH_DIVISOR  200
+
+struct options {
+    uint32_t speed[DNA_MAX_WAYS + 1];   /* by ways, over the stretch ahead */
+    unsigned int enough;            /* more ways than these gain nothing */
+    uint32_t each;                  /* the part of the horizon to fill a way */
+
+    /* By the ways that it and the cores below it have together. */
+    int32_t best[DNA_MAX_WAYS + 1];
+    uint8_t own[DNA_MAX_WAYS + 1];
+};
+
+static uint64_t time_for(const struct busy *busy, unsigned int ways,
+                         unsigned int bandwidth, uint64_t to)
+{
+    struct dna_span span = dna_span_of(busy->table, ways, bandwidth,
+                                       busy->done, to);
+
+    return span.ns + min64(span.misses, MAX_NS) * busy->core->wait_ns;
+}
+
+/* Find the job's speed over the stretch ahead, with each number of ways. */
+static void look_ahead(const struct dna_state *state, const struct busy *busy,
+                       unsigned int most, unsigned int bandwidth)
+{
+    const struct dna_limits *limits = &state->limits;
+    const struct dna_phase *phase = dna_table_phase(
+        busy->table, limits->ways, limits->bandwidth, busy->done);
+    struct options *options = busy->space;
+    uint64_t ahead = min64(busy->fill_ns * state->params[AHEAD] / 100, MAX_NS);
+    uint64_t to = busy->done + phase->rate / 1000 * (ahead / 1000) / 1000 + 1;
+    uint64_t soonest = dna_span_of(busy->table, limits->ways, limits->bandwidth,
+                                   busy->done, to).ns;
+    uint64_t enough = time_for(busy, most, bandwidth, to);
+    uint64_t horizon = min64(busy->fill_ns * state->params[HORIZON] / 100,
+                             dna_phase_time_left(phase, busy->done)) + 1;
+    unsigned int ways;
+
+    options->each = min64(busy->fill_ns * DNA_ONE / bandwidth / horizon,
+                          DNA_ONE);
+
+    for ( ways = limits->min_ways; ways <= most; ways++ )
+    {
+        uint64_t ns = ways < most ? time_for(busy, ways, bandwidth, to) : enough;
+
+        options->speed[ways] = speed(soonest, ns);
+        if ( ns <= enough + enough / ENOUGH_DIVISOR )
+            break;
+    }
+    for ( options->enough = ways; ways < most; ways++ )
+        options->speed[ways + 1] = options->speed[ways];
+
+    /* Fewer ways than the minimum are not looked up. */
+    for ( ways = limits->min_ways; ways--; )
+        options->speed[ways] = options->speed[limits->min_ways];
+}
+
+/* Of the job's lines, the whole ways' worth that stay within these ways. */
+static unsigned int ways_kept(const struct busy *busy, unsigned int first,
+                              unsigned int ways)
+{
+    unsigned int had = busy->had.end - busy->had.first;
+
+    return had ? (busy->core->warm + DNA_ONE / 2) / DNA_ONE *
+                 dna_ways_kept(busy->had, first, ways) / had : 0;
+}
+
+/*
+ * Its mean speed over the horizon, weighted.  It starts with the speed of the
+ * ways that it keeps, and reaches that of all of them as it fills them.
+ */
+static int32_t score(const struct dna_state *state, const struct busy *busy,
+                     unsigned int first, unsigned int ways)
+{
+    const struct options *options = busy->space;
+    unsigned int kept = busy->is_new ? ways : ways_kept(busy, first, ways);
+    int32_t gain = options->speed[ways] - options->speed[kept];
+    uint32_t filling = min64((min64(ways, options->enough) - kept) *
+                             options->each, 2 * DNA_ONE);
+    int32_t mean = options->speed[ways] -
+                   (gain > 0 ? gain * filling / (2 * DNA_ONE) : 0);
+    unsigned int lost = busy->core->warm ? busy->had.end - busy->had.first -
+                        dna_ways_kept(busy->had, first, ways) : 0;
+
+    return (mean - (int32_t)(lost * state->params[MARGIN] * DNA_ONE / 1000)) *
+           (int32_t)busy->weight / DNA_MAX_CORES;
+}
+
+/*
+ * Masks lie side by side, so a core's first way is the sum of the shares below
+ * it.  Dynamic programming over that sum therefore sees which masks would
+ * slide.  It also sees gains that come only after several ways.
+ */
+void pace_plan_ways(const struct dna_state *state, struct busy *busy,
+                    unsigned int nr)
+{
+    const struct dna_limits *limits = &state->limits;
+    unsigned int least = limits->min_ways, spare = limits->ways - nr * least;
+    unsigned int bandwidth = min64(limits->bandwidth * state->params[X5] / 100 / nr, limits->bandwidth) ?: 1;
+    unsigned int i, end, first;
+
+    for ( i = 0; i < nr && nr > 1 && spare; i++ )
+    {
+        struct options *options = busy[i].space;
+        const struct options *below = i ? busy[i - 1].space : NULL;
+        unsigned int lowest = i * least, highest = lowest + least + spare;
+
+        look_ahead(state, &busy[i], least + spare, bandwidth);
+
+        for ( end = i + 1 < nr ? lowest + least : highest; end <= highest; end++ )
+        {
+            options->best[end] = -0x7fffffff;
+            for ( first = lowest; first + least <= end && (i || !first); first++ )
+            {
+                int32_t total = (below ? below->best[first] : 0) +
+                                score(state, &busy[i], first, end - first);
+
+                if ( total > options->best[end] )
+                {
+                    options->best[end] = total;
+                    options->own[end] = end - first;
+                }
+            }
+        }
+    }
+
+    for ( end = limits->ways, i = nr; i--; end -= busy[i].share->ways )
+    {
+        const struct options *options = busy[i].space;
+        unsigned int ways = !i ? end : spare ? options->own[end] : least;
+        unsigned int had = busy[i].had.end - busy[i].had.first;
+
+        /* A table starts from a cold cache, so it includes the first fill. */
+        busy[i].core->warm =
+            busy[i].is_new ? ways * DNA_ONE
+            : busy[i].core->warm *
+              dna_ways_kept(busy[i].had, end - ways, ways) / (had ?: 1);
+        busy[i].share->ways = ways;
+    }
+}

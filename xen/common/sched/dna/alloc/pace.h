@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the three files of pace share.  pace.c describes the policy. */
+
+#ifndef __DNA_PACE_H__
+#define __DNA_PACE_H__
+
+#include "jobs.h"
+#include "policy.h"
+
+enum { URGENCY, REPLAN, AHEAD, HORIZON, MARGIN, CUSHION, GIVE_UP, HEADROOM, X0, X1, X2, X3, X4, X5, X6, X7 };
+
+#define MAX_NS          1000000000
+#define MAX_SPEED       4           /* times the speed with everything */
+
+/* What is remembered of a core from one decision to the next. */
+struct pace_core {
+    uint64_t done;                  /* where its job was */
+    uint64_t rate;                  /* expected of it; zero if there was none */
+    uint32_t mbps;                  /* of misses, likewise */
+    uint32_t warm;                  /* ways that it has filled, in DNA_ONEs */
+    uint32_t wait_ns;               /* expected of each miss, for the bus */
+    /* Its recent time, and what was expected for the same instructions. */
+    uint64_t taken_ns, expected_ns;
+};
+
+/* A core with a job.  They are listed in the order of their masks. */
+struct busy {
+    const struct dna_table *table;
+    uint64_t done, fill_ns;
+    struct dna_share *share;
+    struct pace_core *core;
+    struct dna_range had;           /* its ways until now */
+    bool is_new;                    /* its job has not begun */
+    uint32_t weight;                /* at most DNA_ONE */
+    void *space;                    /* from dna_cursor_scratch() */
+};
+
+static inline uint64_t min64(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+/* The speed @a / @b, where DNA_ONE is full speed. */
+static inline uint32_t speed(uint64_t a, uint64_t b)
+{
+    return min64(a * DNA_ONE / (b ?: 1), MAX_SPEED * DNA_ONE);
+}
+
+void pace_plan_ways(const struct dna_state *state, struct busy *busy,
+                    unsigned int nr);
+void pace_share_bandwidth(const struct dna_state *state, struct busy *busy,
+                          unsigned int nr);
+
+#endif /* __DNA_PACE_H__ */
