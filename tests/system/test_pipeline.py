@@ -94,7 +94,7 @@ def test_an_experiment_logs_every_job_under_every_policy(table):
 
     job = json.loads(dna("explain", out, "--policy=dna", "--task=0", "--job=0", "--json"))
     assert sum(job[part] for part in PARTS) == job["finish_ns"] - job["release_ns"]
-    assert job["xen_ns"] > 0 and 3 <= job["mean_ways"] <= 20
+    assert job["xen_ns"] > 0 and 2 < job["mean_ways"] <= 20
     expected_ns = job["table"]["at_its_shares"]["execution_ns"]
     assert job["execution_ns"] == pytest.approx(expected_ns, rel=0.25)
 

@@ -163,9 +163,15 @@ def test_earlier_results_say_what_was_not_recorded(name, tmp_path):
     late = [job for job in counted if int(job["finish_ns"]) > int(job["deadline_ns"])]
     assert sum(each["missed"] for each in variants) == len(late)
 
+    # Move the jobs' ends, so that the simulator cannot recover the parts by repeating the run.
+    results = read_results(folder := shutil.copytree(DATA / name, tmp_path / "out"))
+    for run in results.finished if jobs[0]["target"] == "sim" else []:
+        outcome = results.outcome(run)
+        outcome.jobs["finish_ns"] += 1
+        outcome.write(run.path(folder))
     job = jobs[-1]
     words = [f"--policy={job.get('scenario', job['policy'])}", "--task", job["task"]]
-    text = dna("explain", DATA / name, *words, "--job", job["job"], "-o", tmp_path / "job.svg")
+    text = dna("explain", folder, *words, "--job", job["job"], "-o", tmp_path / "job.svg")
     assert "did not record the parts" in text and f"{int(job['execution_ns']) / MS:.3f}" in text
 
 
