@@ -16,9 +16,9 @@ from dna_tables.table import Table, read_table, to_bytes
 
 _NUMBER = r"\d{1,20}(?:\.\d*)?(?:[eE]\+?\d{1,2})?"
 LEGEND = (
-    "Rates are millions of instructions a second: at the minimums, with this share, and with\n"
-    "the whole machine. Left is the time to the job's end with this share. A core with no ways\n"
-    "runs its background work in the top two."
+    "Rates are millions of instructions a second: min with the minimum share, the next with this\n"
+    "share, and max with the whole machine. Left is the time to the job's end with this share.\n"
+    "A core with no ways runs its background work in the top two."
 )
 
 
@@ -121,12 +121,12 @@ def _remarks(allocation: Allocation) -> list[str]:
         return []
 
     limits, others = allocation.limits, len(busy) - 1
-    most = (
+    largest = (
         limits.ways - others * limits.min_ways,
         limits.bandwidth - others * limits.min_bandwidth,
     )
     rescues = ", so it is not rescued" * (allocation.policy == "dadna")
-    lost = [number for number, job in busy if job.time_left(*most) > job.slack_ns]
+    lost = [number for number, job in busy if job.time_left(*largest) > job.slack_ns]
     return [
         *(f"  core {n} has no slack given, so it is never short of time" for n in unset),
         *(f"  core {n} misses its deadline with all it could get{rescues}" for n in lost),
@@ -138,7 +138,7 @@ def explain(allocation: Allocation) -> str:
     rows: list[list[object]] = [
         ["core", "table", "instruction", "ways", "bandwidth", "mask"],
     ]
-    rows[0] += ["rate least", "now", "most", "left ms", "slack ms"]
+    rows[0] += ["min rate", "rate", "max rate", "left ms", "slack ms"]
     for number, core in enumerate(allocation.cores):
         share, mask = allocation.decision.shares[number], hex(allocation.masks[number])
         if core is None:

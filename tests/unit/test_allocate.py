@@ -1,10 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
 import json
+import re
 
 import pytest
 
+from dna_allocator import native
+from dna_experiments.experiment_file import read_experiment
 from dna_tables.table import write_table
-from helpers import dna, dna_refuses, make_table
+from helpers import ROOT, dna, dna_refuses, make_table
 
 
 @pytest.fixture(autouse=True)
@@ -24,6 +27,42 @@ def test_json_has_a_legal_mask_for_every_core():
         {"ways": 0, "bandwidth": 0, "mask": "0xc0000"},
         {"ways": 3, "bandwidth": 19, "mask": "0xe0000"},
     ]
+
+
+def test_the_policy_is_told_which_cores_are_busy(monkeypatch):
+    allocator, seen = native.lib, []
+
+    class Spy:
+        def __getattr__(self, name):
+            return getattr(allocator, name)
+
+        def dna_decide(self, policy, state, shares):
+            seen.append([core.busy for core in state.cores[0 : state.nr_cores]])
+            return allocator.dna_decide(policy, state, shares)
+
+    monkeypatch.setattr(native, "lib", Spy())
+    cores("even", "a@b.dna@0", "idle", "meek.dna@0")
+    assert seen == [[True, False, True]]
+
+
+def test_every_policy_in_the_header_is_offered(tmp_path):
+    header = (ROOT / "xen/common/sched/dna/alloc/policies.h").read_text()
+    listed = re.findall(r"^DNA_POLICY\((\w+)\)", header, re.MULTILINE)
+    listed.remove("static")  # Only an operator can give its shares.
+    assert native.policies() == listed
+    for policy in listed:
+        assert dna("allocate", "--policy", policy, "meek.dna@0").startswith(f"{policy} shares 20")
+
+    keys = f"tables = ['meek.dna']\npolicies = {listed}\nutilizations = [1]\nduration_s = 0.1"
+    (tmp_path / "e.toml").write_text(keys)
+    assert list(read_experiment(tmp_path / "e.toml").variants) == listed
+
+
+def test_the_rates_are_at_the_minimums_at_the_share_and_with_the_whole_machine():
+    lines = dna("allocate", "--policy", "even", "meek.dna@0", "meek.dna@0").splitlines()
+    [heading, row] = [re.split(r"  +", line) for line in lines if re.match("core |0 ", line)]
+    shown = dict(zip(heading, row, strict=True))
+    assert [shown[key] for key in ("min rate", "rate", "max rate")] == ["3.1", "11.0", "22.0"]
 
 
 def test_ways_move_just_after_a_phases_last_instruction():
