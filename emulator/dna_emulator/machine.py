@@ -33,7 +33,7 @@ class Message(enum.IntEnum):
     """The kinds of message to the emulator, numbered as in the Xeon model's link.c."""
 
     REQUEST = 0
-    PARCEL = 1
+    GUEST_DATA = 1
     SEED = 2
     SAVE = 3
     FORK = 4
@@ -174,9 +174,9 @@ class Machine:
         out, err = (data.decode(errors="replace") for data in (result.stdout, result.stderr))
         return subprocess.CompletedProcess(argv, result.returncode, out, err)
 
-    def offer(self, number: int, parcel: bytes) -> None:
+    def send_to_guest(self, number: int, data: bytes) -> None:
         """Hold data for the guest that runs `dna-receive NUMBER`, in place of any earlier data."""
-        self._send(Message.PARCEL, struct.pack("<I", number) + parcel)
+        self._send(Message.GUEST_DATA, struct.pack("<I", number) + data)
 
     def place_pages(self, seed: int) -> None:
         """Empty the caches, and let a 64-bit seed choose the cache sets that each page maps to."""

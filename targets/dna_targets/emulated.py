@@ -51,7 +51,7 @@ class EmulatedXen(Xen):
             self._await_guest(guest, WAITING, 1)
 
     def start_guest(self, guest: Guest, archive: bytes) -> None:
-        self.machine.offer(self._guests.index(guest), archive)
+        self.machine.send_to_guest(self._guests.index(guest), archive)
         self._await_guest(guest, READY, guest.vcpus)
 
     @contextlib.contextmanager
