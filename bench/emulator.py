@@ -10,7 +10,7 @@ from dna_core.console import columns
 from dna_emulator.build import Build, find_build
 from dna_emulator.models import Hardware
 from dna_experiments import spec
-from dna_experiments.driver import Driver
+from dna_experiments.driver import Driver, in_order
 from dna_profiler.profile import Run
 from dna_profiler.sweep import measure
 from dna_profiler.windows import NS
@@ -99,8 +99,7 @@ def decisions(xen: Xen) -> None:
     rows: list[list[object]] = [["policy", *keys]]
     for policy in ("vc2m", "dna", "dadna", "pace"):
         run = spec.RunSpec(spec.Run(policy, 3.2, 0), spec.Variant(policy=policy), tasks, 1, seed="")
-        driver.bind(run)
-        stats = driver.run(run).stats
+        stats = driver.run(run, in_order(tasks)).stats
         rows.append([policy, *(stats[key] for key in keys)])
     print(f"Emulator: decisions in Xen, where an instruction takes 1 ns\n{columns(rows)}")
 

@@ -2,7 +2,7 @@
 """The experiment file: task sets, drawn or written, that run under each of several policies."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -10,7 +10,7 @@ from dna_allocator import native
 from dna_core.documents import read_toml
 from dna_core.errors import DnaError
 from dna_experiments.schema import MAX_RUNS, AnyCase, StrictModel, read_model, suggestion
-from dna_experiments.spec import Variant
+from dna_experiments.spec import Guards, Variant
 
 
 class WrittenTask(StrictModel):
@@ -46,33 +46,16 @@ class Experiment(StrictModel):
     force: bool = False
     programs: dict[str, str] = {}
     parameters: dict[Annotated[str, AnyCase], dict[str, int]] = {}
+    guards: Guards = {}
 
     @property
     def variants(self) -> dict[str, Variant]:
         return {
             policy: Variant.model_construct(
-                policy=policy, parameters=self.parameters.get(policy, {})
+                policy=policy, parameters=self.parameters.get(policy, {}), guards=self.guards
             )
             for policy in self.policies
         }
-
-
-def _explain(problem: Any) -> str:
-    place = problem["loc"]
-    in_task = place[0] == "tasks" and len(place) > 2
-    key, prefix = (place[2], f"task {place[1]}: ") if in_task else (place[0], "")
-    if place[0] == "parameters" and len(place) > 1:
-        key = ".".join(place)
-        if problem["type"] == "dict_type":
-            return f"{key} must be under [parameters.POLICY]"
-    if problem["type"] == "extra_forbidden":
-        if in_task and key in Experiment.model_fields:
-            return f"{key} must come before the first [[tasks]]"
-        known = (WrittenTask if in_task else Experiment).model_fields
-        return f"{prefix}unknown key {key}{suggestion(key, known)}"
-    if problem["type"] == "missing":
-        return f"{prefix}{key} is missing"
-    return f"{prefix}{key}: {problem['msg'].lower()}, not {problem['input']!r:.60}"
 
 
 def _check_task(task: WrittenTask, experiment: Experiment) -> str | None:
@@ -104,6 +87,8 @@ def _check(experiment: Experiment) -> str | None:
             native.check_parameters(policy, settings)
         except DnaError as error:
             return str(error)
+    if "bwlock" in experiment.guards:
+        return "guards.bwlock does nothing without a lock, which only a scenario can give a task"
     for key in ("policies", "utilizations"):
         if len(set(values := getattr(experiment, key))) < len(values):
             return f"{key} lists the same value twice"
@@ -117,7 +102,11 @@ def _check(experiment: Experiment) -> str | None:
     return None
 
 
-def read_experiment(path: Path) -> Experiment:
+def read_experiment(path: Path, allow_guards: bool = False) -> Experiment:
+    """Guards are refused by default, so that no analysis can leave them out without saying so."""
     if "scenarios" in read_toml(path):
         raise DnaError(f"{path} has scenarios, which only dna run takes")
-    return read_model(path, Experiment, _explain, _check)
+    experiment = read_model(path, Experiment, _check)
+    if experiment.guards and not allow_guards:
+        raise DnaError(f"{path} has guards, which this does not model: only dna run takes them")
+    return experiment

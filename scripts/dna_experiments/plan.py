@@ -16,10 +16,11 @@ from dna_experiments import placement
 from dna_experiments.experiment_file import Experiment, read_experiment
 from dna_experiments.programs import program_of
 from dna_experiments.scenario_file import Scenarios, has_scenarios, read_scenarios
+from dna_experiments.scenario_testbed import ScenarioTestbed, named_guests
 from dna_experiments.schema import suggestion
 from dna_experiments.spec import Run, RunSpec, Task
 from dna_experiments.tasksets import draw_taskset, written_taskset
-from dna_experiments.testbed import Testbed, named_guests, shared_guest
+from dna_experiments.testbed import Testbed, shared_guest
 from dna_tables.config import config_text
 from dna_tables.table import Counted, Table, from_bytes, read_table, to_bytes
 from dna_targets.xen import DEFAULT_UNIT_MBPS
@@ -57,6 +58,10 @@ class Plan(ABC):
     @property
     def runs(self) -> list[Run]:
         return planned_runs(self.file, self.utilizations)
+
+    def spec(self, run: Run, tasks: list[Task]) -> RunSpec:
+        seed = f"{self.file.seed} {run.utilization:.6f} {run.taskset}"
+        return RunSpec(run, self.file.variants[run.variant], tasks, self.file.duration_s, seed)
 
     @abstractmethod
     def specs(self, runs: Sequence[Run]) -> list[RunSpec]:
@@ -137,10 +142,6 @@ class ExperimentPlan(Plan):
         tables = {name: load_table(data) for name, data in self.table_files.items()}
         return placement.by_vc2m(tasks, tables, self.worst_ns, self.limits, cores)
 
-    def spec(self, run: Run, tasks: list[Task]) -> RunSpec:
-        seed = f"{self.file.seed} {run.utilization:.6f} {run.taskset}"
-        return RunSpec(run, self.file.variants[run.variant], tasks, self.file.duration_s, seed)
-
     def specs(self, runs: Sequence[Run]) -> list[RunSpec]:
         taskset = functools.cache(self.taskset)  # Placement can be slow.
         return [self.spec(run, taskset(run.utilization, run.taskset)) for run in runs]
@@ -161,6 +162,7 @@ class ExperimentPlan(Plan):
             cores=self.file.cores,
             images=[shared_guest(programs, max_tasks, kernel, is_emulated)],
             tables=[(data, options) for data in self.table_files.values()],
+            variants={f"policy {name}": each for name, each in self.file.variants.items()},
             unit_mbps=self.unit_mbps,
             limits=self.limits,
         )
@@ -177,13 +179,7 @@ class ScenarioPlan(Plan):
 
     def specs(self, runs: Sequence[Run]) -> list[RunSpec]:
         return [
-            RunSpec(
-                run,
-                self.file.scenarios[run.variant],
-                [task.at(run.utilization) for task in self.file.tasks_in(run.variant)],
-                self.file.duration_s,
-                seed=f"{run.utilization:.6f} {run.taskset}",
-            )
+            self.spec(run, [task.at(run.utilization) for task in self.file.tasks_in(run.variant)])
             for run in runs
         ]
 
@@ -196,12 +192,12 @@ class ScenarioPlan(Plan):
         self, programs: Sequence[Program], kernel: Kernel | None, is_emulated: bool
     ) -> Testbed:
         file = self.file
-        return Testbed(
+        return ScenarioTestbed(
             cores=file.cores,
             images=named_guests(programs, file.tasks, list(file.scenarios.values()), kernel),
             tables=[(data, ["--name", name]) for name, data in self.table_files.items()],
-            named_tasks=file.tasks,
-            unchecked=file.scenarios,
+            variants={f"scenario {name}": each for name, each in file.scenarios.items()},
+            tasks=file.tasks,
         )
 
 
@@ -237,5 +233,5 @@ def read_plan(path: Path) -> Plan:
         file = read_scenarios(path)
         tables = {t.name: read_table(path.parent / t.table) for t in file.tasks if t.table}
         return ScenarioPlan(file, tables)
-    experiment = read_experiment(path)
+    experiment = read_experiment(path, allow_guards=True)
     return ExperimentPlan(experiment, read_tables(experiment, path.parent))

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """`dna run`: making the runs that a results folder still lacks, on any target."""
 
+import contextlib
 import hashlib
 import itertools
 import platform
@@ -21,7 +22,7 @@ from dna_experiments.plan import ExperimentPlan, Plan
 from dna_experiments.results import SCENARIOS, Results, layout_of, read_results, table_path
 from dna_experiments.spec import Run, RunSpec
 from dna_experiments.testbed import Testbed
-from dna_tables.table import TABLE
+from dna_tables.table import TABLE, read_table, to_bytes
 from dna_targets import parallel
 from dna_targets.batch import Batch
 from dna_targets.target import EMULATOR, SIM, Targets
@@ -45,7 +46,8 @@ class _ResultsBatch(Batch[RunSpec, Outcome]):
         self.logged_set = self.runs[0][1:] if timeline else None
         """The utilisation and number of the task set whose decisions are logged."""
 
-        digests = {n: hashlib.sha256(data).hexdigest() for n, data in plan.table_files.items()}
+        self.tables = {name: self._table_file(name) for name in plan.table_files}
+        digests = {name: hashlib.sha256(data).hexdigest() for name, data in self.tables.items()}
         self.about |= {"experiment": self._file_record(), "tables": digests or None}
         if layout is SCENARIOS:
             # Their order matters, since the first is the baseline, but dictionaries ignore it.
@@ -63,6 +65,14 @@ class _ResultsBatch(Batch[RunSpec, Outcome]):
             layout.decisions_csv.check(folder / "decisions.csv")
         for name in plan.table_files:
             TABLE.check(table_path(folder, name))
+
+    def _table_file(self, name: str) -> bytes:
+        """An earlier release's copy has an earlier format. It stays if it means the same."""
+        data, copy = self.plan.table_files[name], table_path(self.folder, name)
+        with contextlib.suppress(DnaError, OSError):
+            if to_bytes(read_table(copy)) == data:
+                return copy.read_bytes()
+        return data
 
     def _file_record(self) -> Record:
         """An earlier release's manifest lacks the newer keys. It stays if it means the same."""
@@ -82,7 +92,7 @@ class _ResultsBatch(Batch[RunSpec, Outcome]):
 
     def begin(self, identity: Record) -> None:
         super().begin(identity)
-        for name, data in self.plan.table_files.items():
+        for name, data in self.tables.items():
             TABLE.write(table_path(self.folder, name), data)
 
     def store(self, item: RunSpec, result: Outcome) -> None:
@@ -139,6 +149,8 @@ def run_plan(
     simulated = simulation.require_possible(plan) if targets.kind == SIM else None
     if simulated and kernel:
         raise DnaError("the simulator has no guest to boot that kernel in: choose a --target")
+    if simulated and simulated.file.guards:
+        raise DnaError("the simulator does not model guards: use --target emulator or ssh://HOST")
     batch = _ResultsBatch(plan, output, targets, timeline, kernel)
     with batch.opened():
         was_made = batch.runs[0].path(output).exists()

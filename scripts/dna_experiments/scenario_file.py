@@ -4,7 +4,7 @@
 import re
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
@@ -12,7 +12,7 @@ from dna_allocator import native
 from dna_core.documents import read_toml
 from dna_core.errors import DnaError
 from dna_experiments.schema import MAX_RUNS, StrictModel, read_model, suggestion
-from dna_experiments.spec import PERIODS_US, NamedTask, Resize, Variant, VcatSettings, VcpuSettings
+from dna_experiments.spec import PERIODS_US, NamedTask, Variant, VcpuSettings
 
 MAX_GUESTS = 3
 NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,23}"
@@ -25,6 +25,7 @@ class Scenarios(StrictModel):
     duration_s: float = Field(ge=0.001, le=1e6)
     utilizations: list[Annotated[float, Field(ge=0.01, le=16)]] = Field([1.0], min_length=1)
     repeats: int = Field(1, ge=1, le=1000)
+    seed: int = 1
     tasks: list[NamedTask] = Field(min_length=1, max_length=63)
     scenarios: dict[str, Variant] = Field(min_length=1, max_length=32)
 
@@ -125,20 +126,6 @@ def _check(file: Scenarios) -> str | None:
     return None
 
 
-def _explain(problem: Any) -> str:
-    place = re.sub(r"^tasks\.(\d+)\.", r"task \1's ", ".".join(map(str, problem["loc"])))
-    if problem["type"] == "extra_forbidden":
-        models = (Scenarios, NamedTask, Variant, VcatSettings, Resize, VcpuSettings)
-        key, known = problem["loc"][-1], {key for model in models for key in model.model_fields}
-        hint = " (it belongs elsewhere)" if key in known else suggestion(key, sorted(known))
-        return f"unknown key {place}{hint}"
-    if problem["type"] == "missing":
-        return f"{place} is missing"
-    is_table = problem["type"] in ("model_type", "dict_type")
-    wanted = "it takes a { table }" if is_table else problem["msg"].lower()
-    return f"{place}: {wanted}, not {problem['input']!r:.60}"
-
-
 def has_scenarios(path: Path) -> bool:
     """Named tasks count too, so that a file with a misspelt [scenarios] gets the right error."""
     match read_toml(path):
@@ -148,4 +135,4 @@ def has_scenarios(path: Path) -> bool:
 
 
 def read_scenarios(path: Path) -> Scenarios:
-    return read_model(path, Scenarios, _explain, _check)
+    return read_model(path, Scenarios, _check)

@@ -31,25 +31,48 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     return f" (did you mean {close[0]}?)" if close else ""
 
 
-def _first_problems(error: ValidationError, explain: Callable[[Any], str]) -> str:
+def _hint(key: str, is_nested: bool, model: type[StrictModel]) -> str:
+    """What the writer of an unknown key may have meant."""
+    inner_models = model.model_json_schema()["$defs"].values()
+    top, nested = set(model.model_fields), {k for each in inner_models for k in each["properties"]}
+    if is_nested and key in top - nested:
+        return f" ({key} must come before the first line that begins with [)"
+    similar = suggestion(key, sorted((nested if is_nested else top) - {key}))
+    return similar or " (it belongs elsewhere)" * (key in top | nested)
+
+
+def _explain(problem: Any, model: type[StrictModel]) -> str:
+    """One of pydantic's errors, in the words of the file."""
+    place, kind = problem["loc"], problem["type"]
+    task, keys = "", place
+    if place[0] == "tasks" and len(place) > 2:
+        task, keys = f"task {place[1]}: ", place[2:]
+    key = ".".join(each for each in keys if isinstance(each, str) and each != "[key]")
+    if kind == "extra_forbidden":
+        return f"{task}unknown key {key}{_hint(place[-1], len(place) > 1, model)}"
+    if kind == "missing":
+        return f"{task}{key} is missing"
+    if kind == "dict_type" and place[0] == "parameters" and len(place) > 1:
+        return f"{key} must be under [parameters.POLICY]"
+    is_table = kind in ("model_type", "dict_type")
+    wanted = "it takes a { table }" if is_table else problem["msg"].lower()
+    return f"{task}{key}: {wanted}, not {problem['input']!r:.60}"
+
+
+def _first_problems(error: ValidationError, model: type[StrictModel]) -> str:
     """One line, however many there are. A misspelt key comes first, since it causes others."""
     problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-    line = shortened("; ".join(map(explain, problems[:PROBLEMS_SHOWN])))
+    line = shortened("; ".join(_explain(each, model) for each in problems[:PROBLEMS_SHOWN]))
     more = len(problems) - PROBLEMS_SHOWN
     return f"{line}; and {more:,} more" if more > 0 else line
 
 
-def read_model(
-    path: Path,
-    model: type[Model],
-    explain: Callable[[Any], str],
-    check: Callable[[Model], str | None],
-) -> Model:
-    """`explain` words one of pydantic's errors, and `check` finds keys that contradict others."""
+def read_model(path: Path, model: type[Model], check: Callable[[Model], str | None]) -> Model:
+    """`check` finds keys that contradict others."""
     try:
         file = model.model_validate(read_toml(path))
     except ValidationError as error:
-        raise DnaError(f"{path}: {_first_problems(error, explain)}") from error
+        raise DnaError(f"{path}: {_first_problems(error, model)}") from error
     if problem := check(file):
         raise DnaError(f"{path}: {shortened(problem)}")
     return file

@@ -15,9 +15,10 @@ PERIODS_US = range(100, 10**12 + 1)
 Partitions = Annotated[int, Field(ge=2, le=30)]
 Seconds = Annotated[float, Field(ge=0, le=1e6)]
 Milliseconds = Annotated[float, Field(ge=0.1, le=1e9)]
-Guard = Annotated[Literal["bwlock", "reclaim", "maracas", "mcfs"], AnyCase]
-Word = Annotated[str, Field(pattern=r"^[A-Za-z]\w{0,30}$")]
+Word = Annotated[str, Field(pattern=r"^[A-Za-z][\w-]{0,30}$")]
 Parameters = dict[Word, Annotated[int, Field(ge=0)]]
+Guards = dict[Annotated[Word, AnyCase], Parameters]
+"""Only Xen knows which guards it has, so it checks their names and their parameters."""
 Share = Annotated[list[Annotated[int, Field(ge=1, le=32)]], Field(min_length=2, max_length=2)]
 
 
@@ -103,7 +104,7 @@ class Variant(StrictModel):
     policy: Annotated[Word, AnyCase] = "none"
     parameters: Parameters = {}
     shares: list[Share] = []
-    guards: dict[Guard, Parameters] = {}
+    guards: Guards = {}
     vcpus: dict[str, VcpuSettings] = {}
 
 

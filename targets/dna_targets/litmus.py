@@ -17,6 +17,6 @@ def timed_name(program: str, period_us: int, deadline_us: int = 0) -> str:
     if len(program + timing) > MAX_NAME:
         raise DnaError(
             f"on LITMUS^RT a task's name carries its timing, and {program}{timing} is too long. "
-            f"Give the program a --name of at most {MAX_NAME - len(timing)} characters"
+            f"Give it a name or --name of at most {MAX_NAME - len(timing)} characters"
         )
     return program + timing

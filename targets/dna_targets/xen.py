@@ -183,20 +183,19 @@ class Xen:
         """Wraps each run. Only the emulator can restore its state, so here it does nothing."""
         yield
 
-    def run_jobs(self, options: Sequence[str], step_ms: int, between: Callable[[], None]) -> None:
-        """Release and wait for all jobs, calling `between` after each step_ms of Xen's time.
+    def wait(self, timeout_ms: int, command: Sequence[str] = ("dna-wait",)) -> bool:
+        """Returns whether every job ended in time. `check_jobs` says whether any failed."""
+        result = self.host.run(["xl", *command, f"--timeout={timeout_ms}ms"])
+        if result.returncode not in (0, JOB_FAILED, WAIT_TIMED_OUT):
+            raise DnaError(f"`xl {shlex.join(command)}` failed in dom0:\n{result.stderr.strip()}")
+        return result.returncode != WAIT_TIMED_OUT
 
-        Call `check_jobs` afterwards, which says why any failed.
-        """
-        argv = ["dna-release", *options]
-        while True:
-            result = self.host.run(["xl", *argv, f"--timeout={step_ms}ms"])
-            if result.returncode != WAIT_TIMED_OUT:
-                break
+    def run_jobs(self, options: Sequence[str], step_ms: int, between: Callable[[], None]) -> None:
+        """Release and wait for all jobs, calling `between` after each step_ms of Xen's time."""
+        have_ended = self.wait(step_ms, ["dna-release", *options])
+        while not have_ended:
             between()
-            argv = ["dna-wait"]
-        if result.returncode not in (0, JOB_FAILED):
-            raise DnaError(f"`xl {shlex.join(argv)}` failed in dom0:\n{result.stderr.strip()}")
+            have_ended = self.wait(step_ms)
 
     def run_within(
         self, options: Sequence[str], limit_s: float, between: Callable[[], None] = lambda: None

@@ -7,7 +7,9 @@ from dataclasses import replace
 
 import pytest
 
-from dna_experiments.driver import Driver
+from dna_experiments import scenario_testbed
+from dna_experiments.driver import Driver, in_order, single_job
+from dna_experiments.plan import read_plan
 from dna_experiments.spec import Run, RunSpec, Task, Variant
 from dna_targets import litmus
 from dna_targets.guest import Guest
@@ -35,7 +37,8 @@ def started(build, tmp_path_factory):
         xen.xl("vcpu-pin", GUEST, 0, 4)
         xen.load(*(make_table(lambda w, b: [(1e9, 1e9)], name) for name in ("short", "long")))
         xen.set_policy("none")
-        Driver(xen).warm_up(3)
+        jobs = in_order([single_job(NOTHING.name, core) for core in (1, 2, 3)])
+        Driver(xen).run_unrecorded([job._replace(table=None) for job in jobs])
         yield xen
 
 
@@ -65,9 +68,8 @@ def test_releases_and_deadlines_keep_step_with_xens(xen):
     ]
     assert litmus.is_litmus(xen, GUEST)
     driver, spec = Driver(xen), RunSpec(Run("none", 1.9, 0), Variant(), tasks, 0.2, seed="")
-    driver.bind(spec)
     before = len(events(xen))
-    jobs = driver.run(spec).jobs
+    jobs = driver.run(spec, in_order(tasks)).jobs
     seen = events(xen)[before:]
     # The guest's clock has another origin than the run's.
     origin = next(e.release for e in seen if (e.kind, e.vcpu) == ("next", 1))
@@ -103,6 +105,30 @@ def test_releases_and_deadlines_keep_step_with_xens(xen):
     assert (jobs["start_ns"] - jobs["release_ns"])[jobs["task"] == 0].max() < MS
     assert (jobs["start_ns"] - jobs["release_ns"])[jobs["task"] == 2].max() > 30 * MS
     assert "too new" not in xen.guest_console(GUEST)
+
+
+def test_a_scenarios_tasks_are_real_time_tasks_too(xen, tmp_path, monkeypatch):
+    (tmp_path / "e.toml").write_text("""
+        duration_s = 0.15
+        tasks = [
+            { name = "short", program = "", core = 0, period_ms = 50, watch = true },
+            { name = "long", program = "", core = 1, period_ms = 100, throughput = true },
+        ]
+        scenarios.both = {}
+    """)
+    # The guest that is running stands for the scenario's, and already has both programs.
+    monkeypatch.setattr(scenario_testbed, "domain_name", lambda guest: GUEST)
+    plan = read_plan(tmp_path / "e.toml")
+    [spec] = plan.specs(plan.runs)
+    outcome = plan.testbed([NOTHING] * 2, None, True).measure(xen, spec)
+
+    followed = [e for e in events(xen) if (e.kind, e.period) == ("next", 50 * MS)]
+    releases = outcome.jobs["release_ns"][outcome.jobs["task"] == 0]
+    assert releases.tolist() == [0, 50 * MS, 100 * MS]
+    assert [e.release - followed[0].release for e in followed] == pytest.approx(
+        releases, abs=50_000
+    )
+    assert outcome.throughput["long"] > 2 * outcome.throughput["short"] > 0
 
 
 def test_a_synchronous_release_that_is_held_up_delays_no_job(xen):

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from dna_experiments.results import read_results
 from dna_tables.table import read_table
 from helpers import DNA, SHIPPED, cluster, dna, dna_refuses, wait_until, written_at
 
@@ -90,3 +91,25 @@ def test_an_experiment_logs_every_job_under_every_policy(table):
     runs = written_at(out / "runs")
     assert dna("run", experiment, "--target=emulator", "--timeline", "-o", out) == printed
     assert written_at(out / "runs") == runs
+
+
+def test_an_experiment_runs_under_a_guard_unless_xen_refuses_it(build, tmp_path):
+    def command(policies, guard):
+        (tmp_path / "e.toml").write_text(f"""
+            tables = ["{SHIPPED}/controller.dna"]
+            policies = {policies}
+            cores = 2
+            duration_s = 0.01
+            tasks = [{{ table = "controller", period_ms = 100 }}]
+            guards.{guard} = {{}}
+        """)
+        return "run", tmp_path / "e.toml", "--target=emulator", "--workers=1", "-o", tmp_path / "o"
+
+    said = dna_refuses(*command(["even", "dna"], "reclaim"))
+    assert "policy dna: " in said and "reclaim cannot be on under policy dna" in said
+    assert "no guard named off: there are bwlock, " in dna_refuses(*command(["even"], "off"))
+    assert not list(tmp_path.glob("o/runs/*.npz"))
+
+    dna(*command(["even"], "reclaim"))
+    results = read_results(tmp_path / "o")
+    assert results.outcome(results.finished[0]).guards[0]["donated"] > 0

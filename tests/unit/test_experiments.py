@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """`dna run` on the simulator: the file, the results, and carrying on after trouble."""
 
+import json
 import resource
 import shutil
 import signal
@@ -10,9 +11,22 @@ from dataclasses import replace
 import pytest
 
 from dna_core.files import locked
+from dna_experiments import simulation
+from dna_experiments.plan import read_plan
 from dna_experiments.results import read_results
 from dna_phasegen import Platform, read_table, write_table
-from helpers import DNA, ROOT, SHIPPED, cluster, dna, dna_refuses, invoke, rows_of, wait_until
+from helpers import (
+    DNA,
+    ROOT,
+    SHIPPED,
+    cluster,
+    dna,
+    dna_refuses,
+    invoke,
+    rows_of,
+    wait_until,
+    written_at,
+)
 
 GOOD = """\
 tables = ["xz.dna", "controller.dna"]
@@ -63,6 +77,9 @@ def written(task):
         (GOOD + "[parameters]\nhold_ms = 1", "hold_ms must be under [parameters.POLICY]"),
         (GOOD + "[parameters.dna]\nhold_ms = true", "parameters.dna.hold_ms: input should"),
         (GOOD + "[parameters.dan]\nhold_ms = 1", "did you mean dna?"),
+        (GOOD + "guards.reclaim = {}", "the simulator does not model guards"),
+        (GOOD + "guards.reclaim = true", "guards.reclaim: it takes a { table }"),
+        (GOOD + "guards.bwlock = {}", "only a scenario can give a task"),
         (GOOD + TASK, "either utilizations"),
         (written("period_ms = 0.2"), "over 16 times its period"),
         (written("period_ms = 5\nstop_s = 3"), "stop_s is after"),
@@ -93,6 +110,32 @@ def test_a_bad_experiment_is_refused_and_leaves_nothing(tmp_path, text, reason):
 def test_a_bad_target_is_refused(tmp_path, targets, reason):
     options = [f"--target={target}" for target in targets]
     assert reason in dna_refuses("run", experiment(tmp_path, GOOD), *options, "-o", tmp_path / "o")
+
+
+def test_the_check_does_not_ignore_guards(tmp_path):
+    assert "has guards" in dna_refuses("check", experiment(tmp_path, GOOD + "guards.reclaim = {}"))
+
+
+def test_released_results_resume_if_only_their_formats_are_older(tmp_path):
+    out = shutil.copytree(ROOT / "tests/data/results-version-2", tmp_path / "out")
+    shutil.copy(out / "runs/tables/small.dna", tmp_path)
+    (tmp_path / "e.toml").write_text("""
+        tables = ["small.dna"]
+        policies = ["vc2m", "dna"]
+        cores = 2
+        utilizations = [0.8]
+        duration_s = 0.3
+        min_ways = 3
+    """)
+    (out / "runs/u0.8-s0-dna.npz").unlink()
+    kept, command = written_at(out / "runs"), ("run", tmp_path / "e.toml", "-o", out)
+    assert "differ in build." in dna_refuses(*command)
+
+    build = simulation.identity(read_plan(tmp_path / "e.toml"))["build"]
+    (out / "results.json").write_text(json.dumps(read_results(out).about | {"build": build}))
+    dna(*command)
+    assert kept.items() < written_at(out / "runs").items()
+    assert {job["policy"] for job in rows_of(out / "jobs.csv")} == {"vc2m", "dna"}
 
 
 def test_tables_from_unlike_platforms_need_force(tmp_path):

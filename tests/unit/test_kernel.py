@@ -11,7 +11,7 @@ import pytest
 
 from dna_core.errors import DnaError
 from dna_doctor import selftest
-from dna_experiments.driver import Driver
+from dna_experiments.driver import Binding, Driver, single_job
 from dna_phasegen import Counted, read_table, write_table
 from dna_targets import batch, litmus
 from dna_targets.xen import GUEST, Xen
@@ -41,7 +41,11 @@ class Dom0:
         if "dna-jobs" in argv:
             keys = ("instructions", "references", "execution_ns", "start_ns", "finish_ns")
             counts = dict.fromkeys(keys, 1000)
-            said = json.dumps([{"status": 0, **counts}])
+            vcpus = re.findall(rf"dna-bind .* {GUEST} (\d+)", "\n".join(self.commands))
+            jobs = [{"domid": 1, "vcpu": int(n), "status": 0, **counts} for n in sorted({*vcpus})]
+            said = json.dumps(jobs)
+        if "domid" in argv:
+            said = "1"
         status = int("guard-set" in argv)
         return subprocess.CompletedProcess(argv, status, said, "")
 
@@ -140,14 +144,15 @@ def test_a_run_on_xen_says_once_that_a_table_is_optimistic(tmp_path, counted):
 
 def test_a_failed_warm_up_gives_the_jobs_own_error(dom0, monkeypatch):
     def run(argv, stdin=b""):
-        said = {"dna-jobs": '[{"status": 7}]'}.get(argv[1], "dna-runner: 'x' said no luck")
-        return subprocess.CompletedProcess(argv, 4 * ("dna-release" in argv), said, "")
+        replies = {"domid": "1", "dna-jobs": '[{"domid": 1, "vcpu": 1, "status": 7}]'}
+        said = replies.get(argv[1], "dna-runner: 'x' said no luck")
+        return subprocess.CompletedProcess(argv, 4 * ("--timeout" in argv[-1]), said, "")
 
     monkeypatch.setattr(dom0, "run", run)
     xen = Xen(dom0)
     xen.cpus = [1]
     with pytest.raises(DnaError, match=r"status 7.*no luck"):
-        Driver(xen).warm_up(1)
+        Driver(xen).run_unrecorded([Binding(GUEST, 1, single_job("x", 0))])
     with pytest.raises(DnaError, match="job read-1 failed with status 7"):
         selftest._job(xen, "read-1", 2, 70)
 

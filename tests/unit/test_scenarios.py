@@ -4,12 +4,9 @@
 import json
 import shutil
 from dataclasses import replace
-from unittest.mock import Mock
 
 import pytest
 
-from dna_core.errors import DnaError
-from dna_experiments.driver import Driver
 from dna_experiments.plan import read_plan
 from dna_experiments.results import read_results
 from dna_experiments.scenario_file import read_scenarios
@@ -43,7 +40,9 @@ def test_the_examples_are_valid_however_they_were_saved(name, runs, tmp_path):
         ("[scenarios.", "[scenario.", "did you mean scenarios?"),
         ("pollute = 4", 'pollute = "partitions=4"', "pollute: it takes a { table }"),
         ("watch = true", "watch = true\nshare = 2", "share does nothing with period_ms"),
-        ("core = 3", "core = 15", "task 3's core"),
+        ("core = 3", "core = 15", "task 3: core: input should be less"),
+        ("core = 3", "core = 3\nseed = 2", "seed must come before"),
+        ("duration_s", 'policy = "dna"\nduration_s', "policy (it belongs elsewhere)"),
         ('"bomb3"', '"=1+1"', "cannot be a name"),
     ],
 )
@@ -57,7 +56,7 @@ def test_a_mistake_is_named_before_anything_runs(old, new, message, tmp_path):
     ("name", "old", "new", "message"),
     [
         ("bwlock", "guards.bwlock =", "# ", "victim's lock does nothing without guards.bwlock"),
-        ("bwlock", "guards.bwlock", "guards.memguard", "'bwlock', 'reclaim', 'maracas' or 'mcfs'"),
+        ("bwlock", "guards.bwlock", 'guards."--help"', "should match pattern"),
         ("bwlock", "vcpus.victim", "vcpus.victm", "no task 'victm' (did you mean victim?)"),
         ("bwlock", "vcpus.victim", "# ", "does nothing unless a task has a lock"),
         ("bwlock", "{ min_mbps = 50 }", "true", "guards.bwlock: it takes a { table }"),
@@ -158,24 +157,12 @@ def test_one_run_can_be_listed_and_traced(tmp_path, name):
     assert "The scenarios are" in dna_refuses("job-stats", stored, "--scenario", "other")
 
 
-def mock_run(tmp_path, text, stats):
-    """Make the file's first run on a Xen that runs no job. Returns that Xen and the outcome."""
-    (tmp_path / "e.toml").write_text(text)
-    plan = read_plan(tmp_path / "e.toml")
-    xen = Mock(cpus=range(4), query=lambda what, *_: stats if what == "stats" else [])
-    driver, [spec] = Driver(xen, plan.file.tasks), plan.specs(plan.runs[:1])
-    driver.bind(spec)
-    return xen, driver.run(spec)
+def test_runs_share_a_seed_only_within_one_repeat_under_one_key(tmp_path):
+    def seeds(keys):
+        (tmp_path / "e.toml").write_text(f"repeats = 2\n{keys}\n{ISOLATION}")
+        plan = read_plan(tmp_path / "e.toml")
+        return {(spec.run.taskset, spec.seed) for spec in plan.specs(plan.runs)}
 
-
-def test_a_scenario_gives_its_policy_parameters(tmp_path):
-    setting = '[scenarios.alone]\npolicy = "dna"\nparameters = { hold_ms = 2 }'
-    xen, _ = mock_run(tmp_path, ISOLATION.replace("[scenarios.alone]", setting), {})
-    xen.set_policy.assert_any_call("dna", "hold_ms=2")
-
-
-def test_a_run_with_illegal_decisions_is_refused(tmp_path):
-    _, outcome = mock_run(tmp_path, ISOLATION, {"illegal": 0})
-    assert [task.program for task in outcome.tasks] == ["victim"]
-    with pytest.raises(DnaError, match="overruled 7 illegal decisions"):
-        mock_run(tmp_path, ISOLATION, {"illegal": 7})
+    default, other = seeds(""), seeds("seed = 2")
+    assert default == seeds("seed = 1") and len(default) == len(other) == 2
+    assert len({seed for _, seed in default | other}) == 4
