@@ -78,6 +78,8 @@ class Server:
         (self.folder / "config").write_text(
             f"IdentityFile {self.folder / identity}\nIdentitiesOnly yes\n"
             f"UserKnownHostsFile {self.folder}/known\nStrictHostKeyChecking no\n"
+            # A guest's kernel is mostly padding, which is cheaper to inflate than to decrypt.
+            "Compression yes\n"
         )
 
     def boot(self, with_guest_files=True, hardware=None, options=""):

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from dna_experiments.results import read_results
-from helpers import DNA, ROOT, dna, dna_refuses, rows_of, wait_until
+from helpers import DNA, SHIPPED, dna, dna_refuses, rows_of, wait_until
 from system.ssh_server import Server
 
 
@@ -71,8 +71,17 @@ def test_a_batch_survives_a_dropped_connection_and_a_crash_and_matches_the_simul
     server, tmp_path
 ):
     experiment, out = tmp_path / "e.toml", tmp_path / "out"
-    text = (ROOT / "scripts/examples/mode-change.toml").read_text().replace("../..", str(ROOT))
-    experiment.write_text(text.replace('"vc2m", "dna", ', ""))
+    # Each program is small, since it is uploaded twice. Between them they keep a core busy.
+    experiment.write_text(f"""
+        tables = ["{SHIPPED}/controller.dna", "{SHIPPED}/xz.dna"]
+        policies = ["even", "dadna"]
+        cores = 2
+        duration_s = 0.2
+        tasks = [
+            {{ table = "xz", period_ms = 100, core = 0, stop_s = 0.1 }},
+            {{ table = "controller", period_ms = 70, deadline_ms = 65, core = 1, start_s = 0.06 }},
+        ]
+    """)
     command = [DNA, "run", experiment, "--target", server.target, "-o", out]
 
     def has(check):
@@ -94,8 +103,9 @@ def test_a_batch_survives_a_dropped_connection_and_a_crash_and_matches_the_simul
     assert batch.returncode == 0 and said.count("Trying again") == 2, said
     assert "Target: emulator, over SSH" in dna("report", out)
 
-    stats = read_results(out).outcome(read_results(out).finished[-1]).stats
-    assert stats["decisions"] > 800, "the host's own tick of 2 ms must not be used"
+    last = read_results(out).outcome(read_results(out).finished[-1])
+    ticks = last.end_ns / 1e6
+    assert last.stats["decisions"] > 0.8 * ticks, "the host's own tick of 2 ms must not be used"
 
     dna("run", experiment, "-o", tmp_path / "sim")
     real, made = (rows_of(folder / "jobs.csv") for folder in (out, tmp_path / "sim"))
