@@ -102,11 +102,7 @@ def _check(experiment: Experiment) -> str | None:
     return None
 
 
-def read_experiment(path: Path, allow_guards: bool = False) -> Experiment:
-    """Guards are refused by default, so that no analysis can leave them out without saying so."""
+def read_experiment(path: Path) -> Experiment:
     if "scenarios" in read_toml(path):
         raise DnaError(f"{path} has scenarios, which only dna run takes")
-    experiment = read_model(path, Experiment, _check)
-    if experiment.guards and not allow_guards:
-        raise DnaError(f"{path} has guards, which this does not model: only dna run takes them")
-    return experiment
+    return read_model(path, Experiment, _check)

@@ -233,5 +233,5 @@ def read_plan(path: Path) -> Plan:
         file = read_scenarios(path)
         tables = {t.name: read_table(path.parent / t.table) for t in file.tasks if t.table}
         return ScenarioPlan(file, tables)
-    experiment = read_experiment(path, allow_guards=True)
+    experiment = read_experiment(path)
     return ExperimentPlan(experiment, read_tables(experiment, path.parent))

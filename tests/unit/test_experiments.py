@@ -113,7 +113,10 @@ def test_a_bad_target_is_refused(tmp_path, targets, reason):
 
 
 def test_the_check_does_not_ignore_guards(tmp_path):
-    assert "has guards" in dna_refuses("check", experiment(tmp_path, GOOD + "guards.reclaim = {}"))
+    text = GOOD.replace('"dna"]', '"even"]').replace("[1]", "[0.2]")
+    assert invoke("check", experiment(tmp_path, text)).exit_code == 0
+    guarded = invoke("check", experiment(tmp_path, text + "guards.reclaim = {}"))
+    assert guarded.exit_code == 3 and "tables say nothing about guards" in guarded.stdout
 
 
 def test_released_results_resume_if_only_their_formats_are_older(tmp_path):
