@@ -3,6 +3,7 @@
 
 import pytest
 
+from dna_profiler import sweep
 from dna_tables.table import read_table
 from helpers import dna, dna_refuses, invoke
 
@@ -17,7 +18,13 @@ def home(build, tmp_path, monkeypatch):
     return tmp_path
 
 
-def test_a_script_is_measured_with_its_files_its_input_its_orphan_and_its_sleep(home):
+@pytest.fixture
+def two_repeats(monkeypatch):
+    """A short command is otherwise repeated eight times after each of its trial runs."""
+    monkeypatch.setattr(sweep, "REPEATS", range(2, 3))
+
+
+def test_a_script_is_measured_with_its_files_its_input_its_orphan_and_its_sleep(home, two_repeats):
     """Profiled alone, each gzip retires 16.4 million instructions."""
     for name in ("data.txt", "in.txt"):
         (home / name).write_text("".join(f"{n * 7919 % 10007}\n" for n in range(10000)))
@@ -40,8 +47,8 @@ def test_work_that_varies_is_refused():
     assert "does not do the same work" in dna_refuses("profile", command, *ONE_RUN)
 
 
-def test_a_hang_in_the_sweep_itself_ends_at_the_timeout():
-    """The trial run, eight repeats and the run that counts stalls all come before the sweep."""
-    command = f"{COUNT}; while [ $n -ge 10 ]; do :; done"
+def test_a_hang_in_the_sweep_itself_ends_at_the_timeout(two_repeats):
+    """The trial run, two repeats and the run that counts stalls all come before the sweep."""
+    command = f"{COUNT}; while [ $n -ge 4 ]; do :; done"
     said = dna_refuses("profile", command, "--timeout", 0.1, *ONE_RUN)
     assert "at 20 x 20: a job had not ended" in said
