@@ -52,7 +52,7 @@ def _most_doubtful(times: dict[int, float], ways: Sequence[int]) -> tuple[float,
 
 def _furthest(choices: Sequence[Config], measured: Sequence[Config]) -> Config:
     steps = np.log(choices)[:, None] - np.log(measured)
-    return choices[np.linalg.norm(steps, axis=2).min(axis=1).argmax()]
+    return choices[int(np.linalg.norm(steps, axis=2).min(axis=1).argmax())]
 
 
 def rounds(

@@ -15,6 +15,9 @@ from numpy.typing import ArrayLike
 from dna_profiler.windows import INSTRUCTIONS, LINE_BYTES, NS, TRAFFIC, Floats, Windows
 from dna_tables.config import Config
 
+# Over this distance in the logarithm of the ways, a spot check's weight falls by a factor of e.
+FADING = 10
+
 
 def between(anchors: ArrayLike, values: ArrayLike, ways: ArrayLike) -> Floats:
     """A smooth curve through the anchors' values, which never overshoots them at a cliff."""
@@ -86,12 +89,14 @@ class Model:
         """Errors are interpolated by kriging, with this covariance.
 
         Along the bandwidth that gives straight lines in 1 / bandwidth, from no error at the top.
-        That suits traffic that comes once a tick, as Xen's own does. Along the ways, a check's
-        weight fades with distance.
+        That suits traffic that comes once a tick, as Xen's own does. Along the ways, an error
+        holds almost unchanged until another check says otherwise.
         """
         a, b = (np.array(each, dtype=np.float64).reshape(-1, 2).T for each in (some, others))
         by_bandwidth = np.minimum.outer(1 / a[1], 1 / b[1]) - 1 / self._top
-        return np.asarray(by_bandwidth * np.exp(-np.abs(np.log(np.divide.outer(a[0], b[0]))) / 2))
+        return np.asarray(
+            by_bandwidth * np.exp(-np.abs(np.log(np.divide.outer(a[0], b[0]))) / FADING)
+        )
 
     def runs_at(self, config: Config) -> list[Windows]:
         error = self._covariance([config], self._checks)[0] @ self._weights
