@@ -2,7 +2,7 @@
 """How well adaptive profiles predict runs on the emulator. Arguments: FOLDER [--all] [PROGRAM...]
 
 The mean error comes from a random sample of the grid, or from all of it with --all. The worst also
-covers one partition at every number of ways that was not measured, where a cliff shows most.
+covers one partition, where errors show most, at both ends and at all the ways between anchors.
 """
 
 import itertools
@@ -41,7 +41,7 @@ def errors_of(name: str, folder: Path, whole_grid: bool) -> list[object]:
 
     drawn = (AXIS, AXIS) if whole_grid else (sample(draw), sample(draw))
     blended = [ways for ways in AXIS if not cells[ways, AXIS[-1]].measured]
-    for ways, bandwidth in (drawn, (blended, [1])):
+    for ways, bandwidth in (drawn, ([AXIS[0], *blended, AXIS[-1]], [1])):
         run_sweep(Sweep(program, ways, bandwidth, interval_us=1000), fresh, build, Targets())
 
     truth, times, misses = read_measurements(fresh), {}, []

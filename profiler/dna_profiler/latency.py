@@ -76,7 +76,7 @@ def from_record(record: object, where: object) -> LatencyCurve:
     raise DnaError(f"{where} is damaged: check its latency curve")
 
 
-def _usable_cores(targets: Targets, ways: int) -> int:
+def usable_cores(targets: Targets, ways: int) -> int:
     """Each core needs ways and a class of service of its own, and dom0 needs a class too."""
     most = min(MAX_CORES, ways // WAYS)
     if targets.kind == EMULATOR:
@@ -86,11 +86,11 @@ def _usable_cores(targets: Targets, ways: int) -> int:
         for cores in range(min(most, xen.query("info")["classes"] - 1), 1, -1):
             with contextlib.suppress(DnaError):
                 return len(xen.spare_cpus(cores))
-    return 1
+        return len(xen.spare_cpus(1))  # If the host was lost meanwhile, this says so.
 
 
 def _measure(build: Build, targets: Targets, ways: int) -> LatencyCurve:
-    if (cores := _usable_cores(targets, ways)) < 2:
+    if (cores := usable_cores(targets, ways)) < 2:
         say("warning: the target cannot load its bus from two cores, so there is no latency curve")
         return LatencyCurve()
     say(f"Measuring how the latency of memory grows with the load from {cores} cores")

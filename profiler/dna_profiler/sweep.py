@@ -82,9 +82,7 @@ def measure(xen: Xen, run: Run, interval_us: int, within_s: float) -> Measured:
         drain()
         if samples and time.monotonic() - said_at > PROGRESS_EVERY_S:
             said_at, so_far_s = time.monotonic(), samples[-1]["execution_ns"] / 1e9
-            say(
-                f"The run at {config_text(run[:2])} has taken {so_far_s:.0f} s of the target's time"
-            )
+            say(f"Still running at {config_text(run[:2])} after {so_far_s:.0f} s on the target")
 
     xen.set_policy("static", f"{xen.cpus[0]}={run.ways},{run.bandwidth}")
     options = ["--jobs=1", "--cold", f"--sample={interval_us}", "--delay=25ms"]

@@ -8,12 +8,12 @@ import subprocess
 from helpers import DNA, ROOT, rows_of
 
 PAGE = (ROOT / "docs/tutorial.md").read_text()
-NUMBER = r"0x[0-9a-f]+|\d{1,3}(,\d{3})+(?= )|\d+(\.\d+)?"
+NUMBER = r"0x[0-9a-f]+|\d{1,3}(,\d{3})+(?= )|~?\d+(\.\d+)?"
 PROGRESS_BAR = r".*\|.*\|.* left"
 
 
 def shape(text):
-    """Timings move with the compiler, and the widths of columns move with them."""
+    """Timings move with the compiler, and so do columns' widths and what is chosen to measure."""
     text = re.sub(NUMBER, "N", re.sub(PROGRESS_BAR, "", text))
     return "".join(" ".join(line.split()) + "\n" for line in text.splitlines() if line.strip())
 

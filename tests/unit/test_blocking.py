@@ -15,6 +15,7 @@ from dna_experiments.plan import read_plan
 from dna_phasegen import Blocked, Counted, Measurements, align, make_table, read_table, write_table
 from dna_profiler.profile import Run, write_run
 from dna_profiler.same_work import WorkDone, require_same
+from dna_profiler.windows import trace
 from helpers import ROOT, dna, dna_refuses, invoke, load, steady
 from helpers import make_table as made_up
 
@@ -31,6 +32,10 @@ def profile(tmp_path):
     return shutil.copytree(ROOT / "tests/data/profile-version-1", tmp_path / "profile")
 
 
+def profiled(windows):
+    return trace("", steady((windows, MS))).windows
+
+
 def test_a_released_profile_was_counted_for_the_guest_only(profile):
     assert make_table(profile).counted == Counted.GUEST
 
@@ -40,7 +45,7 @@ def test_a_profile_gives_its_blocked_time_and_counting_to_the_table(profile, tmp
     about["counting"] = {"counted": "guest+xen+write-backs+streaming", "prefetch": False}
     (profile / "profile.json").write_text(json.dumps(about))
     for ways, ms in ((10, 100), (20, 200)):
-        write_run(profile, Run(ways, 20, 0), steady((10, MS)), np.eye(10)[3] * ms * MS)
+        write_run(profile, Run(ways, 20, 0), profiled(10), np.eye(10)[3] * ms * MS)
     dna("phases", profile, "-o", tmp_path / "t.dna")
     table = align(read_table(tmp_path / "t.dna"), 2)
     assert (table.counted, table.blocked) == (Counted.ALL, (150 * MS, 200 * MS))
@@ -75,7 +80,7 @@ def test_perfs_sleeping_intervals_are_blocked_time(tmp_path):
 
 def test_work_that_differs_between_configurations_makes_no_table(profile, tmp_path):
     for ways, windows in ((10, 13), (20, 10)):
-        write_run(profile, Run(ways, 20, 0), steady((windows, MS)), np.zeros(windows))
+        write_run(profile, Run(ways, 20, 0), profiled(windows), np.zeros(windows))
     said = dna_refuses("phases", profile, "-o", tmp_path / "t.dna")
     assert "10,000,000 instructions at 20 x 20, and 13,000,000 at 10 x 20" in said
 

@@ -15,7 +15,7 @@ from dna_experiments.driver import Driver
 from dna_phasegen import Counted, LatencyCurve, read_table, write_table
 from dna_targets import batch, litmus
 from dna_targets.xen import GUEST, Xen
-from helpers import ROOT, SHIPPED, dna, dna_refuses, steady
+from helpers import ROOT, SHIPPED, dna, dna_refuses
 
 BZIMAGE = bytes(0x202) + b"HdrS"
 MODULE = b"\x7fELF a module"
@@ -123,7 +123,7 @@ def test_a_profile_resumes_only_if_misses_are_counted_as_before(dom0, tmp_path):
 def test_a_finished_profile_keeps_its_hosts_numa_nodes(tmp_path, monkeypatch):
     def run_on_hosts(procedure, work, collector, targets, build):
         collector.begin({"build": "Xen", "numa_nodes": "2", "platform": {"unit_mbps": 70}})
-        work.serve(lambda run: collector.store(run, (steady((1, 1000)), [0])))
+        work.serve(lambda run: collector.store(run, ([[10**6, 1000, 0, 0, 0, 0]], [0])))
 
     monkeypatch.setattr(batch, "run_on_hosts", run_on_hosts)
     monkeypatch.setattr("dna_profiler.sweep.measure_latency", lambda *_: LatencyCurve())

@@ -361,7 +361,7 @@ def test_a_stored_version_1_profile_gives_the_same_bytes_whatever_the_workers(
     ("old", "new", "reason"),
     [
         ("}", "", "damaged"),
-        ('"version": 1', '"version": 2', "version 2"),
+        ('"version": 1', '"version": 3', "version 3"),
         ('"way_kib"', '"x"', "check its platform"),
         ('"runs"', '"x"', "check its plan"),
     ],

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """From one configuration's runs to its phases."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -114,7 +116,8 @@ def test_a_gap_before_more_work_is_kept_where_it_happened():
 def test_a_throttled_ending_is_slow_but_not_idle():
     ending = steady((80, 3000))
     ending[:, 3] = 1093
-    assert cell_of(np.vstack([BODY, ending])) == (find_phases([np.vstack([BODY, ending])]), "")
+    cell, said = cell_of(np.vstack([BODY, ending]))
+    assert (replace(cell, memory=()), said) == (find_phases([np.vstack([BODY, ending])]), "")
 
 
 @pytest.mark.parametrize("count", [3000, 6000])

@@ -21,7 +21,8 @@ def test_the_picture_shows_the_tables_own_numbers():
     figure = plot(table)
     assert "emulator" in figure.get_suptitle()
 
-    for axes, config in zip(by_title(figure, "phases in"), [(2, 2), (18, 18)], strict=True):
+    # These are the measured configurations that are nearest to 10% and 90% of the machine.
+    for axes, config in zip(by_title(figure, "phases in"), [(8, 1), (20, 20)], strict=True):
         (drawn,) = (patch.get_data() for patch in axes.patches if patch.get_label() == "phases")
         lasts, rates = zip(*table.cells[config].phases, strict=True)
         assert (*drawn.edges[1:] * 1e6, *drawn.values * 1e6) == pytest.approx((*lasts, *rates))
