@@ -43,7 +43,8 @@ def shared_guest(
         raise DnaError(f"a set has {max_tasks} tasks, and one guest runs {MAX_TASKS}")
     if is_emulated:
         max_tasks = min(math.ceil(max_tasks / TASKS_STEP) * TASKS_STEP, MAX_TASKS)
-    return GuestImage.of(Guest(GUEST, max_tasks + 1, kernel=kernel), programs)
+    # Tables are measured on scattered pages, and hold only for those.
+    return GuestImage.of(Guest(GUEST, max_tasks + 1, kernel=kernel, scatter=True), programs)
 
 
 def _set_limits(xen: Xen, limits: Limits) -> None:

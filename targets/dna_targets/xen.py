@@ -17,7 +17,8 @@ GUEST = "dna-batch"
 DEFAULT_UNIT_MBPS = 70
 GUEST_FILES = "/usr/share/dna"
 READY = " is ready"
-SCATTERED_CACHES = 4
+SCATTERED_CACHES, SCATTERED_TASKS = 4, 2
+"""Memory is scattered for so many times the cache's size, for each of up to so many tasks."""
 WAIT_TIMED_OUT = 3
 JOB_FAILED = 4
 STEP_MS = 3000  # At the shortest interval, Xen's log of samples holds twice this.
@@ -144,7 +145,8 @@ class Xen:
             self.upload(image, guest.kernel.image)
         if guest.scatter:
             info = self.query("info")
-            scatter_mib = SCATTERED_CACHES * info["ways"] * info["way_kib"] // 1024
+            caches = SCATTERED_CACHES * min(guest.vcpus - 1, SCATTERED_TASKS)
+            scatter_mib = caches * info["ways"] * info["way_kib"] // 1024
             options.append(f"dna_scatter={scatter_mib}")
             memory_mib += 2 * scatter_mib
         ramdisk, base = f"{self.folder}/{name}.cpio", f"{self.guest_files}/guest.cpio"
