@@ -254,6 +254,8 @@ static int show_info(const struct dna_field *fields, bool json)
 
     libxl_dna_info_init(&info);
     rc = libxl_dna_get_info(ctx, &info);
+    if (!json && !info.policy.parameters)
+        info.policy.parameters = xstrdup("defaults");
     if (!rc && (json || !info.unavailable))
         dna_print_record(fields + (!json && fields == info_fields), &info,
                          json);

@@ -219,8 +219,17 @@ uint64_t arch_dna_cycles_to_ns(uint64_t cycles)
 void arch_dna_set_alarm(uint32_t misses)
 {
     uint64_t *last = &this_cpu(last_counts).misses;
+    /* After an overflow, this is far more than any alarm. */
+    uint64_t left = this_cpu(alarm_bit) ? -*last & general_mask : 0;
 
     ASSERT(misses <= INT_MAX);
+
+    /*
+     * Writing a counter is slow, so keep an alarm that is early by less than
+     * half.  Only a core that is near its budget will get that far.
+     */
+    if ( misses ? left <= misses && left > misses / 2 : !this_cpu(alarm_bit) )
+        return;
 
     if ( misses )
     {

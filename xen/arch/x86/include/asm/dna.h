@@ -92,7 +92,10 @@ void arch_dna_count_latency(bool count);
 /* The counts since @last, which is updated.  Zeros if they are unknown. */
 struct dna_uncore arch_dna_take_uncore(struct dna_uncore *last);
 
-/* Raise the alarm after @misses more, which is below 2^31.  Zero cancels. */
+/*
+ * Raise the alarm at most @misses after the counts were last taken.  That is
+ * below 2^31, and zero cancels the alarm.
+ */
 void arch_dna_set_alarm(uint32_t misses);
 
 /* Print what the counters' control registers really hold. */

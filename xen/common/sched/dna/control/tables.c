@@ -65,8 +65,8 @@ static int check_table(const struct dna_loaded *loaded,
     if ( strcmp(table->cpu, host->cpu) || table->way_kib != host->way_kib )
         return llc_refuse(-EXDEV, "table %s is from another platform (%s, %u "
                           "KiB ways); here: %s, %u KiB. Profile it here, or "
-                          "force it", table->name, table->cpu, table->way_kib,
-                          host->cpu, host->way_kib);
+                          "use --force", table->name, table->cpu,
+                          table->way_kib, host->cpu, host->way_kib);
     if ( table->unit_mbps != params->unit_mbps )
         return llc_refuse(-EXDEV, "table %s was measured with partitions of %u "
                           "MB/s, not %u: set that with dna-policy --unit",

@@ -76,8 +76,14 @@ void dna_background_offer(struct dna_pick *pick,
         queue->background = v;
 }
 
-struct sched_unit *dna_background_choose(struct dna_pick *pick, s_time_t turn,
-                                         bool (*is_open)(struct dna_pick *))
+bool dna_background_is_next(const struct dna_pick *pick)
+{
+    const struct dna_background *queue = &queues[pick->core->id];
+
+    return queue->background && !queue->foreground;
+}
+
+struct sched_unit *dna_background_choose(struct dna_pick *pick, s_time_t turn)
 {
     struct dna_core *core = pick->core;
     struct dna_background *queue = &queues[core->id];
@@ -87,12 +93,6 @@ struct sched_unit *dna_background_choose(struct dna_pick *pick, s_time_t turn,
         return queue->foreground->sched_unit;
     if ( !v )
         return sched_idle_unit(core->cpu);
-
-    if ( is_open && !is_open(pick) )
-    {
-        core->guard.held = true;
-        return sched_idle_unit(core->cpu);
-    }
 
     if ( !queue->in_turn )
     {

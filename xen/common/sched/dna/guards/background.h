@@ -12,10 +12,10 @@
 void cf_check dna_background_pick_begin(struct dna_pick *pick);
 void dna_background_offer(struct dna_pick *pick,
                           const struct dna_server *server, s_time_t turn);
+struct sched_unit *dna_background_choose(struct dna_pick *pick, s_time_t turn);
 
-/* If @is_open is given and returns false, background work must wait. */
-struct sched_unit *dna_background_choose(struct dna_pick *pick, s_time_t turn,
-                                         bool (*is_open)(struct dna_pick *));
+/* Would dna_background_choose() give the core to background work? */
+bool dna_background_is_next(const struct dna_pick *pick);
 
 /* Charge `current` for @ns of background time.  Weight 0 is the default. */
 void dna_background_charge(s_time_t ns, unsigned int weight);

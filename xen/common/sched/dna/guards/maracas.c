@@ -237,7 +237,7 @@ static void cf_check decide(struct dna_cache *cache, s_time_t now)
     close_cores(cache, max(busiest, own->mbps / cache->nr_cores));
 }
 
-static bool cf_check is_open(struct dna_pick *pick)
+static bool is_open(struct dna_pick *pick)
 {
     const struct maracas_core *own = &cores[pick->core->id];
     s_time_t closed = ACCESS_ONCE(own->closed), until;
@@ -256,7 +256,12 @@ static bool cf_check is_open(struct dna_pick *pick)
 static struct sched_unit *cf_check choose(struct dna_pick *pick,
                                           struct sched_unit *unit)
 {
-    return dna_background_choose(pick, turn(), is_open);
+    if ( !dna_background_is_next(pick) || is_open(pick) )
+        return dna_background_choose(pick, turn());
+
+    pick->core->guard.held = true;
+
+    return sched_idle_unit(pick->core->cpu);
 }
 
 /* Foreground time is never throttled. */

@@ -87,7 +87,7 @@ static void cf_check offer(struct dna_pick *pick,
 static struct sched_unit *cf_check choose(struct dna_pick *pick,
                                           struct sched_unit *unit)
 {
-    return dna_background_choose(pick, turn(), NULL);
+    return dna_background_choose(pick, turn());
 }
 
 static const char *cf_check check_cpu(const uint32_t *values)

@@ -333,8 +333,9 @@ struct sched_unit *dna_pick_end(struct dna_pick *pick, struct sched_unit *stock,
 
     core->edf.current_task = next && next->core == core ? next : NULL;
     ACCESS_ONCE(core->edf.taken) = job && job->overrun != DNA_TOO_LONG;
+    ACCESS_ONCE(core->edf.idle) = !job && is_idle_unit(unit);
 
-    if ( job || !is_idle_unit(unit) )
+    if ( !core->edf.idle )
         dna_ensure_tick(core, pick->now);
 
     /* The softirq charges the vCPU its debt before it runs. */

@@ -130,6 +130,7 @@ struct dna_core_edf {
 
     /* Set while @job outranks other vCPUs, so RTDS sends them elsewhere. */
     bool taken;
+    bool idle;                      /* it has no job, and runs nothing else */
 };
 
 /* What a core last told the decider. */
@@ -317,11 +318,12 @@ static inline void dna_wake_at(struct dna_pick *pick, s_time_t when)
     pick->until = min(pick->until, when);
 }
 
-/* Have this CPU, which is @core's, decide for its cache soon. */
+/* Have @core decide for its cache soon. */
 static inline void dna_want_decision(struct dna_core *core)
 {
     core->decider.wanted = true;
-    raise_softirq(DNA_SOFTIRQ);
+    smp_wmb();
+    cpu_raise_softirq(core->cpu, DNA_SOFTIRQ);
 }
 
 #endif /* __DNA_STATE_H__ */

@@ -2,7 +2,7 @@
 /*
  * Each core's timers and softirq, and starting and stopping the cores.  At a
  * tick a core accounts, renews its budget and publishes its job, and the last
- * core of a cache to do so decides for all of them.
+ * core of a cache to do so has one of them decide for all.
  */
 
 #include "runtime.h"
@@ -52,7 +52,7 @@ void dna_ensure_tick(struct dna_core *core, s_time_t now)
     set_timer(&core->tick, core->next_tick);
 }
 
-/* The last core to publish decides, so that every input is fresh. */
+/* The decision waits for the last core, so that every input is fresh. */
 static bool is_last_to_tick(struct dna_cache *cache, s_time_t now,
                             s_time_t next)
 {
@@ -64,6 +64,31 @@ static bool is_last_to_tick(struct dna_cache *cache, s_time_t now,
             return false;
 
     return xchg(&cache->decided, next) != next;
+}
+
+/*
+ * The same core tends to be last at every tick, and its jobs would pay for all
+ * the decisions.  So an idle core decides, or else the cores take turns.  Fixed
+ * shares cost less to decide here than to ask another core for.
+ */
+static struct dna_core *choose_decider(struct dna_core *last)
+{
+    const struct dna_policy *policy = ACCESS_ONCE(dna.policy);
+    const struct dna_cache *cache = last->cache;
+    unsigned int i, turn = cache->decided / dna_tick_ns() % cache->nr_cores;
+
+    if ( !policy || !policy->needs_jobs )
+        return last;
+
+    for ( i = 0; i < cache->nr_cores; i++ )
+    {
+        struct dna_core *core = cache->cores[(turn + i) % cache->nr_cores];
+
+        if ( ACCESS_ONCE(core->edf.idle) )
+            return core;
+    }
+
+    return cache->cores[turn];
 }
 
 static void cf_check tick(void *data)
@@ -93,7 +118,7 @@ static void cf_check tick(void *data)
     spin_unlock_irq(&core->lock);
 
     if ( is_last_to_tick(core->cache, now, next) )
-        dna_want_decision(core);
+        dna_want_decision(choose_decider(core));
 }
 
 static void cf_check sampler(void *data)

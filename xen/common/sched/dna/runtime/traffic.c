@@ -14,6 +14,12 @@
 #include "runtime.h"
 
 /*
+ * Reading the monitor is slow.  If it is only for the operator to see, a core
+ * that has a job reads it once in this many ticks.
+ */
+#define MONITOR_TICKS 8
+
+/*
  * Returns the write-backs to charge now.  @foreseen is set to how many more
  * lines are now known to need one, whether they are charged now or later.
  */
@@ -109,7 +115,8 @@ void dna_traffic_tick(struct dna_core *core)
     core->traffic.misses /= 4;
     core->traffic.lines /= 4;
 
-    if ( !(dna.platform.flags & XEN_DNA_INFO_charges_late) )
+    if ( !(dna.platform.flags & XEN_DNA_INFO_charges_late) &&
+         (!core->edf.job || !(core->stats.ticks % MONITOR_TICKS)) )
         read_monitor(core);
 }
 
