@@ -9,18 +9,18 @@
 static uint64_t stolen[XEN_LEGACY_MAX_VCPUS];
 
 /* "time" measures, and "report" gives the nanoseconds lost as its status. */
-int run(const struct self *self, const char *program)
+int run(const struct pv_vcpu *vcpu, const char *program)
 {
     unsigned long n[2], turns = TURNS;
     uint64_t start;
 
     if ( matches(program, "report", n) )
-        return stolen[self->id];
+        return stolen[vcpu->id];
 
-    sleep_ns(self, DELAY_NS);
+    sleep_ns(vcpu, DELAY_NS);
     start = __builtin_ia32_rdtsc();
     asm volatile ( "1: dec %0; jnz 1b" : "+r" (turns) );
-    stolen[self->id] = __builtin_ia32_rdtsc() - start - 2 * TURNS;
+    stolen[vcpu->id] = __builtin_ia32_rdtsc() - start - 2 * TURNS;
 
     return 0;
 }

@@ -14,7 +14,7 @@ static void put(uint32_t number, uint64_t value)
                    "d" (value >> 32) );
 }
 
-int run(const struct self *self, const char *program)
+int run(const struct pv_vcpu *vcpu, const char *program)
 {
     uint64_t start = __builtin_ia32_rdtsc();
     unsigned long n[2], turns = TURNS;
@@ -26,7 +26,7 @@ int run(const struct self *self, const char *program)
     }
     else if ( matches(program, "wake", n) )
         while ( n[0]-- )
-            sleep_ns(self, GAP_NS);
+            sleep_ns(vcpu, GAP_NS);
     else if ( matches(program, "class", n) )
     {
         put(MSR_MASK + 1, 3);

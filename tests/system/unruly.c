@@ -29,7 +29,7 @@ static long job_op(uint32_t op, uint32_t pad)
 }
 
 /* Returns a bit for each thing that was not refused as it should be. */
-static int pry(const struct self *self)
+static int pry(const struct pv_vcpu *vcpu)
 {
     static struct xen_sysctl op;
     uint32_t cmd;
@@ -41,7 +41,7 @@ static int pry(const struct self *self)
         op.interface_version = XEN_SYSCTL_INTERFACE_VERSION;
         op.u.dna_op.cmd = cmd;
         op.u.dna_op.size = PAGE_BYTES;
-        op.u.dna_op.data.p = (uint8_t *)self->memory;
+        op.u.dna_op.data.p = (uint8_t *)vcpu->memory;
         if ( hypercall(__HYPERVISOR_sysctl, (long)&op, 0, 0, 0) != -EPERM )
             allowed = 1;
     }
@@ -116,7 +116,7 @@ static int pry_at_cat(unsigned long width)
 }
 
 /* Every call and register of vCAT, with values of which many are legal. */
-static void churn(const struct self *self, unsigned long turns)
+static void churn(const struct pv_vcpu *vcpu, unsigned long turns)
 {
     uint64_t any = __builtin_ia32_rdtsc();
 
@@ -129,7 +129,7 @@ static void churn(const struct self *self, unsigned long turns)
         vcat(XEN_VCAT_resize, any >> 52 & 7, 0);
         vcat(XEN_VCAT_flush, 0, 0);
         if ( !(any >> 49 & 7) )
-            sleep_ns(self, 10000);
+            sleep_ns(vcpu, 10000);
     }
 }
 
@@ -156,38 +156,38 @@ static void compute(unsigned long turns)
 }
 
 /* Compute, and then stream under the lock. */
-static void frame(const struct self *self)
+static void frame(const struct pv_vcpu *vcpu)
 {
     compute(4000000);
     bwlock(XEN_BWLOCK_lock, 0);
-    walk(self, self->bytes / 1024, 1, 1);
-    bwlock(XEN_BWLOCK_unlock, self->id);
+    walk(vcpu, vcpu->bytes / 1024, 1, 1);
+    bwlock(XEN_BWLOCK_unlock, vcpu->id);
 }
 
 /* Miss, and compute for about as long. */
-static void mix(const struct self *self)
+static void mix(const struct pv_vcpu *vcpu)
 {
     size_t at;
 
-    for ( at = 0; at < self->bytes; at += LINE_BYTES )
+    for ( at = 0; at < vcpu->bytes; at += LINE_BYTES )
     {
-        self->memory[at] = 1;
+        vcpu->memory[at] = 1;
         compute(30);
     }
 }
 
 /* Have Xen do the missing. */
-static int copy(const struct self *self, unsigned long pages)
+static int copy(const struct pv_vcpu *vcpu, unsigned long pages)
 {
     size_t at = 0;
     long rc = 0;
 
-    for ( ; pages-- && !rc; at = (at + PAGE_BYTES) % self->bytes )
+    for ( ; pages-- && !rc; at = (at + PAGE_BYTES) % vcpu->bytes )
     {
         struct mmuext_op op = {
             .cmd = MMUEXT_COPY_PAGE,
-            .arg1.mfn = frame_of(self->memory),
-            .arg2.src_mfn = frame_of(self->memory + (at ?: PAGE_BYTES)),
+            .arg1.mfn = frame_of(vcpu->memory),
+            .arg2.src_mfn = frame_of(vcpu->memory + (at ?: PAGE_BYTES)),
         };
 
         rc = hypercall(__HYPERVISOR_mmuext_op, (long)&op, 1, 0, DOMID_SELF);
@@ -199,13 +199,13 @@ static int copy(const struct self *self, unsigned long pages)
 enum touch { SCAN, UPDATE, PREFETCH };
 
 /* The hardware's prefetcher follows these.  An update's miss is a load's. */
-static void in_order(const struct self *self, unsigned long kib,
+static void in_order(const struct pv_vcpu *vcpu, unsigned long kib,
                      unsigned long passes, enum touch how)
 {
     volatile uint8_t *at;
 
     while ( passes-- )
-        for ( at = self->memory; at < self->memory + kib * 1024;
+        for ( at = vcpu->memory; at < vcpu->memory + kib * 1024;
               at += LINE_BYTES )
             if ( how == PREFETCH )
                 __builtin_prefetch((const void *)at);
@@ -215,7 +215,7 @@ static void in_order(const struct self *self, unsigned long kib,
                 (void)*at;
 }
 
-int run(const struct self *self, const char *program)
+int run(const struct pv_vcpu *vcpu, const char *program)
 {
     struct sched_shutdown reboot = { SHUTDOWN_reboot };
     struct trap_info traps[2] = {
@@ -226,13 +226,13 @@ int run(const struct self *self, const char *program)
     hypercall(__HYPERVISOR_set_trap_table, (long)traps, 0, 0, 0);
 
     if ( matches(program, "pry", n) )
-        return pry(self);
+        return pry(vcpu);
     if ( matches(program, "copy", n) )
-        return copy(self, n[0]);
+        return copy(vcpu, n[0]);
     if ( matches(program, "write", n) )
-        return walk(self, n[0], n[1], 1);
+        return walk(vcpu, n[0], n[1], 1);
     if ( matches(program, "read", n) )
-        return walk(self, n[0], n[1], 0);
+        return walk(vcpu, n[0], n[1], 0);
     if ( matches(program, "prycat", n) )
         return pry_at_cat(n[0]);
     if ( matches(program, "mask", n) )
@@ -244,24 +244,24 @@ int run(const struct self *self, const char *program)
     if ( matches(program, "prylock", n) )
         return pry_at_lock();
     if ( matches(program, "stream", n) )
-        return stream(self, n[0], n[1]);
+        return stream(vcpu, n[0], n[1]);
     if ( matches(program, "lock", n) )
         return -bwlock(XEN_BWLOCK_lock, 0);
 
     if ( matches(program, "churn", n) )
-        churn(self, n[0]);
+        churn(vcpu, n[0]);
     else if ( matches(program, "frames", n) )
         while ( n[0]-- )
-            frame(self);
+            frame(vcpu);
     else if ( matches(program, "mix", n) )
         while ( n[0]-- )
-            mix(self);
+            mix(vcpu);
     else if ( matches(program, "scan", n) )
-        in_order(self, n[0], n[1], SCAN);
+        in_order(vcpu, n[0], n[1], SCAN);
     else if ( matches(program, "update", n) )
-        in_order(self, n[0], n[1], UPDATE);
+        in_order(vcpu, n[0], n[1], UPDATE);
     else if ( matches(program, "prefetch", n) )
-        in_order(self, n[0], n[1], PREFETCH);
+        in_order(vcpu, n[0], n[1], PREFETCH);
     else if ( matches(program, "hoard", n) )
         for ( bwlock(XEN_BWLOCK_lock, 0); n[0]--; )
             compute(1000);
@@ -269,7 +269,7 @@ int run(const struct self *self, const char *program)
         while ( n[0]-- )
         {
             bwlock(XEN_BWLOCK_lock, 0);
-            bwlock(XEN_BWLOCK_unlock, self->id);
+            bwlock(XEN_BWLOCK_unlock, vcpu->id);
         }
     else if ( matches(program, "forge", n) )
         while ( n[0]-- )
@@ -281,7 +281,7 @@ int run(const struct self *self, const char *program)
     else if ( matches(program, "flap", n) )
         while ( n[0]-- )
         {
-            sleep_ns(self, (n[1] ?: 10) * 1000);
+            sleep_ns(vcpu, (n[1] ?: 10) * 1000);
             compute(n[1] * 100);
         }
     else if ( matches(program, "spin", n) )
@@ -293,9 +293,9 @@ int run(const struct self *self, const char *program)
     }
     else if ( matches(program, "unplug", n) )
     {
-        hypercall(__HYPERVISOR_vcpu_op, VCPUOP_down, self->id + 1, 0, 0);
-        walk(self, 1024, 1, 1);
-        hypercall(__HYPERVISOR_vcpu_op, VCPUOP_up, self->id + 1, 0, 0);
+        hypercall(__HYPERVISOR_vcpu_op, VCPUOP_down, vcpu->id + 1, 0, 0);
+        walk(vcpu, 1024, 1, 1);
+        hypercall(__HYPERVISOR_vcpu_op, VCPUOP_up, vcpu->id + 1, 0, 0);
     }
     else if ( matches(program, "reboot", n) )
         sched_op(SCHEDOP_shutdown, &reboot);

@@ -21,7 +21,7 @@ ffi.cdef("""
         uint32_t version; unsigned reserve, by_criticality, flush, threshold_kib;
         uint64_t tickets; struct group groups[15];
     };
-    void vcat__share_out(struct state *, unsigned, bool (*)(struct group *));
+    void vcat__divide(struct state *, unsigned, bool (*)(struct group *));
     uint32_t vcat__best_effort(const struct state *, unsigned);
 """)
 
@@ -54,7 +54,7 @@ class Guest:
         return self.state.groups[0 : self.state.tickets]
 
     def share_out(self):
-        self.rules.vcat__share_out(self.state, self.partitions, self.may_move)
+        self.rules.vcat__divide(self.state, self.partitions, self.may_move)
         return [(2**group.count - 1) << group.first for group in self.groups]
 
     def ask(self, wanted, criticality=0, fewer=False):

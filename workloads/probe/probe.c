@@ -7,17 +7,17 @@
 
 #include "pv.h"
 
-int run(const struct self *self, const char *program)
+int run(const struct pv_vcpu *vcpu, const char *program)
 {
     unsigned long n[2];
 
     if ( matches(program, "read", n) )
-        return walk(self, n[0], n[1], 0);
+        return walk(vcpu, n[0], n[1], 0);
     if ( matches(program, "write", n) )
-        return walk(self, n[0], n[1], 1);
+        return walk(vcpu, n[0], n[1], 1);
 
     if ( matches(program, "stream", n) )
-        return stream(self, n[0], n[1]);
+        return stream(vcpu, n[0], n[1]);
 
     return 127;
 }

@@ -50,10 +50,10 @@ long hypercall(long number, long a, long b, long c, long d)
     return number;
 }
 
-static uint64_t now(const struct self *self)
+static uint64_t now(const struct pv_vcpu *vcpu)
 {
     const volatile struct vcpu_time_info *time =
-        &shared.info.vcpu_info[self->id].time;
+        &shared.info.vcpu_info[vcpu->id].time;
     uint64_t ticks, ns;
     uint32_t version;
 
@@ -69,9 +69,9 @@ static uint64_t now(const struct self *self)
     return ns;
 }
 
-void sleep_ns(const struct self *self, uint64_t ns)
+void sleep_ns(const struct pv_vcpu *vcpu, uint64_t ns)
 {
-    struct sched_poll poll = { .timeout = now(self) + ns };
+    struct sched_poll poll = { .timeout = now(vcpu) + ns };
 
     hypercall(__HYPERVISOR_sched_op, SCHEDOP_poll, (long)&poll, 0, 0);
 }
@@ -123,12 +123,12 @@ static long job_op(struct xen_dna_job *job)
 static void __attribute__((noreturn)) serve(unsigned int id)
 {
     size_t bytes = nr_pages / nr_vcpus * PAGE_BYTES;
-    const struct self self = { id, MEMORY + id * bytes, bytes };
+    const struct pv_vcpu vcpu = { id, MEMORY + id * bytes, bytes };
 
     hypercall(__HYPERVISOR_vcpu_op, VCPUOP_stop_periodic_timer, id, 0, 0);
 
     while ( command_line[0] )
-        run(&self, command_line);
+        run(&vcpu, command_line);
 
     for ( ; ; )
     {
@@ -136,11 +136,12 @@ static void __attribute__((noreturn)) serve(unsigned int id)
 
         if ( job_op(&job) || job.state != XEN_DNA_STATE_run )
         {
-            sleep_ns(&self, job.wait && job.wait < IDLE_NS ? job.wait : IDLE_NS);
+            sleep_ns(&vcpu, job.wait && job.wait < IDLE_NS ? job.wait
+                                                           : IDLE_NS);
             continue;
         }
 
-        job.status = run(&self, job.program);
+        job.status = run(&vcpu, job.program);
         job.op = XEN_DNA_JOB_end;
         job_op(&job);
     }
@@ -202,20 +203,20 @@ int matches(const char *program, const char *name, unsigned long numbers[2])
     return !*program;
 }
 
-int walk(const struct self *self, unsigned long kib, unsigned long passes,
+int walk(const struct pv_vcpu *vcpu, unsigned long kib, unsigned long passes,
          int write)
 {
     unsigned long lines = kib * 1024 / LINE_BYTES, left, step, at = 0;
 
-    if ( !kib || kib > self->bytes / 1024 )
+    if ( !kib || kib > vcpu->bytes / 1024 )
         return 1;
 
     for ( step = SCATTER % lines, left = lines * passes; left--; )
     {
         if ( write )
-            self->memory[at * LINE_BYTES] = left;
+            vcpu->memory[at * LINE_BYTES] = left;
         else
-            (void)self->memory[at * LINE_BYTES];
+            (void)vcpu->memory[at * LINE_BYTES];
         at += step;
         at -= at < lines ? 0 : lines;
     }
@@ -223,11 +224,11 @@ int walk(const struct self *self, unsigned long kib, unsigned long passes,
     return 0;
 }
 
-int stream(const struct self *self, unsigned long kib, unsigned long passes)
+int stream(const struct pv_vcpu *vcpu, unsigned long kib, unsigned long passes)
 {
-    uint64_t *start = (uint64_t *)self->memory, *end = start + kib * 128, *at;
+    uint64_t *start = (uint64_t *)vcpu->memory, *end = start + kib * 128, *at;
 
-    if ( !kib || kib > self->bytes / 1024 )
+    if ( !kib || kib > vcpu->bytes / 1024 )
         return 1;
 
     while ( passes-- )

@@ -23,17 +23,17 @@
 #define LINE_BYTES 64UL
 
 /* A vCPU, and its equal share of the memory above the first 8 MiB. */
-struct self {
+struct pv_vcpu {
     unsigned int id;
     volatile uint8_t *memory;
     size_t bytes;
 };
 
 /* Run one job and return its status.  Each guest defines this function. */
-int run(const struct self *self, const char *program);
+int run(const struct pv_vcpu *vcpu, const char *program);
 
 long hypercall(long number, long a, long b, long c, long d);
-void sleep_ns(const struct self *self, uint64_t ns);
+void sleep_ns(const struct pv_vcpu *vcpu, uint64_t ns);
 unsigned long frame_of(const volatile uint8_t *memory);
 
 /*
@@ -43,10 +43,10 @@ unsigned long frame_of(const volatile uint8_t *memory);
 int matches(const char *program, const char *name, unsigned long numbers[2]);
 
 /* Read or write every line of @kib KiB, in a scattered order, @passes times. */
-int walk(const struct self *self, unsigned long kib, unsigned long passes,
+int walk(const struct pv_vcpu *vcpu, unsigned long kib, unsigned long passes,
          int write);
 
 /* Fill @kib KiB with non-temporal stores, which go to memory, @passes times. */
-int stream(const struct self *self, unsigned long kib, unsigned long passes);
+int stream(const struct pv_vcpu *vcpu, unsigned long kib, unsigned long passes);
 
 #endif

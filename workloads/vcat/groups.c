@@ -171,7 +171,7 @@ static int enforce(void)
     struct group *group;
     int rc;
 
-    vcat__share_out(&state, partitions, may_move);
+    vcat__divide(&state, partitions, may_move);
     shared = vcat__best_effort(&state, partitions);
 
     rc = vcat__set_mask(NULL, shared);
@@ -364,7 +364,7 @@ static bool is_free(const char *name, const struct vcat_request *asked)
         .info.fewer = asked->fewer,
         .ticket = own ? own->ticket : trial.tickets + 1,
     };
-    vcat__share_out(&trial, partitions, NULL);
+    vcat__divide(&trial, partitions, NULL);
 
     return group->info.count;
 }

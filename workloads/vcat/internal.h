@@ -52,8 +52,8 @@ int vcat__fail(int error, const char *format, ...)
  * leaves partitions in which it may have lines, @may_move is called, unless it
  * is NULL.  It must arrange a flush, or return false to forbid the move.
  */
-void vcat__share_out(struct state *state, unsigned int partitions,
-                     bool (*may_move)(struct group *group));
+void vcat__divide(struct state *state, unsigned int partitions,
+                  bool (*may_move)(struct group *group));
 uint32_t vcat__best_effort(const struct state *state, unsigned int partitions);
 
 /* resctrl.c: a NULL @name means the default group. */

@@ -116,8 +116,8 @@ static struct group *next_after(struct state *state, const struct group *last)
     return next;
 }
 
-void vcat__share_out(struct state *state, unsigned int partitions,
-                     bool (*may_move)(struct group *group))
+void vcat__divide(struct state *state, unsigned int partitions,
+                  bool (*may_move)(struct group *group))
 {
     struct group *group = NULL, *other;
 
