@@ -20,6 +20,7 @@ os.environ["DNA_FLAVOUR"] = "debug"
 # Run by the guest's own busybox.
 SCRIPTS = {
     "sleeper": "usleep 60000",
+    "in-kernel": "dd if=/dev/zero of=/dev/null bs=1M count=100",
     # The runner shows what a job has said only if it fails.
     "bench-aloud": "/opt/cache-bench/cache-bench 1024 100; echo it has ended >&2; exit 1",
     "power-off": "poweroff -f",

@@ -79,9 +79,35 @@ def test_housekeeping_takes_at_most_a_tenth_of_a_core(xen):
     xen.bind(1, 1, "long", options="-d 1s")
     for vcpu in range(2, 7):
         xen.bind(vcpu, 1, "long")
+    xen.bind(7, 2, "sleeper")  # While a job is blocked, all its siblings do housekeeping.
     xen.do("dna-policy -k 100us -K 1ms none")
     (job,) = of(1, xen.release())
     assert 1.05 < (job["finish_ns"] - job["start_ns"]) / job["execution_ns"] < 1.2
+
+
+def test_siblings_that_no_job_can_be_waiting_for_do_no_housekeeping(xen):
+    xen.do(f"vcpu-pin {GUEST} 0 4")
+    for vcpu in range(2, 7):
+        xen.bind(vcpu, 1, "short", options="-o 5ms")
+    xen.bind(1, 1, "long", options="-d 1s")
+    xen.do("dna-policy none")
+    first, *others = xen.release()
+    assert first["housekeeping_ns"] < 0.005 * first["running_ns"]
+    assert all(job["start_ns"] > first["finish_ns"] for job in others)
+
+
+def test_a_vcpu_preempted_in_its_kernel_spends_half_its_savings_or_all_if_a_job_blocks(xen):
+    def allowances_spent(other_program):
+        xen.bind(3, 2, other_program, options="-o 20ms")
+        return of(2, xen.release("-n 1 -D 500ms"))[0]["housekeeping_ns"] / 100_000
+
+    xen.do(f"vcpu-pin {GUEST} 0 4")
+    xen.bind(1, 1, "in-kernel")
+    xen.bind(2, 1, "long", options="-d 1s -o 10ms")
+    xen.do("dna-policy -k 100us -K 50ms none")
+    # One or two more allowances fall due while the job runs.
+    assert 5 < allowances_spent("short") < 9
+    assert 10 < allowances_spent("sleeper") < 14
 
 
 def test_binding_revives_a_vcpu_that_has_spent_its_rtds_budget(xen):
@@ -187,7 +213,7 @@ def test_a_guest_that_shuts_down_ends_the_wait_and_gets_no_release(xen):
 
 def test_a_shorter_housekeeping_period_applies_at_once(xen):
     xen.bind(1, 1, "long", options="-d 1s")
-    xen.bind(2, 1, "long")
+    xen.bind(0, 1, "long")
 
     def interruptions(period):
         xen.do(f"dna-policy -k 100us -K {period} none")

@@ -92,9 +92,22 @@ def test_the_mean_share_follows_the_decisions(xen):
 
 def test_housekeeping_is_charged_to_the_job_that_it_holds_up(xen):
     xen.bind(1, 1, "long", options="-d 1s")
-    xen.bind(2, 1, "long")
+    xen.bind(0, 1, "long")
     xen.do("dna-policy -k 100us -K 1ms none")
     first, second = release(xen)
     assert 0.05 < first["housekeeping_ns"] / first["running_ns"] < 0.15
     assert first["preemptions"] == 0
     assert second["preempted_ns"] == pytest.approx(first["running_ns"], rel=0.05)
+
+
+def test_busy_cores_take_turns_to_decide_and_an_idle_one_decides_for_them(xen):
+    def xen_ns(busy):
+        for cpu in range(1, busy + 1):
+            xen.bind(cpu, cpu, "long", options="-t controller")
+        xen.do("dna-policy dna")
+        return [job["xen_ns"] for job in release(xen)]
+
+    xen.load("controller")
+    beside_an_idle_core, all_busy = xen_ns(3), xen_ns(4)
+    assert max(all_busy) < 1.5 * min(all_busy)
+    assert max(beside_an_idle_core) < min(all_busy)

@@ -98,6 +98,12 @@ bool arch_dna_are_siblings(unsigned int a, unsigned int b)
            x86_cpu_to_apicid[a] >> shift == x86_cpu_to_apicid[b] >> shift;
 }
 
+/* Only a 64-bit PV guest tells Xen when it changes mode. */
+bool arch_dna_in_kernel(const struct vcpu *v)
+{
+    return !is_pv_64bit_vcpu(v) || (v->arch.flags & TF_kernel_mode);
+}
+
 /* Stalls are counted in every ring, to match the count of cycles. */
 static void select_references(void)
 {
@@ -219,8 +225,8 @@ uint64_t arch_dna_cycles_to_ns(uint64_t cycles)
 void arch_dna_set_alarm(uint32_t misses)
 {
     uint64_t *last = &this_cpu(last_counts).misses;
-    /* After an overflow, this is far more than any alarm. */
-    uint64_t left = this_cpu(alarm_bit) ? -*last & general_mask : 0;
+    uint64_t left = -*last & general_mask;
+    bool armed = this_cpu(alarm_bit) && left && left <= INT_MAX;
 
     ASSERT(misses <= INT_MAX);
 
@@ -228,7 +234,7 @@ void arch_dna_set_alarm(uint32_t misses)
      * Writing a counter is slow, so keep an alarm that is early by less than
      * half.  Only a core that is near its budget will get that far.
      */
-    if ( misses ? left <= misses && left > misses / 2 : !this_cpu(alarm_bit) )
+    if ( misses ? armed && left <= misses && left > misses / 2 : !armed )
         return;
 
     if ( misses )

@@ -23,12 +23,6 @@ struct dna_pick {
     struct dna_task *job;       /* the earliest deadline so far */
     struct dna_task *housekeeper;   /* a waiting vCPU with that budget left */
 
-    /*
-     * Set when a waiting vCPU has no housekeeping budget left, so that the core
-     * picks again at the next refill.
-     */
-    bool starved;
-
     /* Set by dna_pick_begin() if dna_pick_offer_server() is to be called. */
     bool wants_servers;
 };
@@ -63,6 +57,9 @@ bool dna_allows_affinity(const struct vcpu *v, const cpumask_t *cpus);
 /* @unit is waking up, or has a new budget.  The pool lock is held. */
 void dna_unit_wake(const struct sched_unit *unit);
 void dna_unit_replenished(const struct sched_unit *unit);
+
+/* Another vCPU has sent @v an event, and may be waiting for its answer. */
+void dna_call_vcpu(const struct vcpu *v);
 
 /* Does @cpu have a job, or is it throttled?  If so it only looks idle. */
 bool dna_cpu_is_taken(unsigned int cpu);
@@ -119,6 +116,7 @@ static inline bool dna_unit_runs_jobs(const struct sched_unit *unit)
 }
 static inline void dna_unit_wake(const struct sched_unit *unit) {}
 static inline void dna_unit_replenished(const struct sched_unit *unit) {}
+static inline void dna_call_vcpu(const struct vcpu *v) {}
 static inline void dna_skip_taken_cpus(cpumask_t *cpus) {}
 static inline bool dna_cpu_is_taken(unsigned int cpu) { return false; }
 static inline bool dna_xen_work_begin(void) { return false; }

@@ -43,6 +43,10 @@ void arch_dna_unclaim(void);
 /* Are they threads of one core?  They need not be online. */
 bool arch_dna_are_siblings(unsigned int a, unsigned int b);
 
+/* Was @v in its guest's kernel when it last ran?  True if that is unknown. */
+struct vcpu;
+bool arch_dna_in_kernel(const struct vcpu *v);
+
 /* Can this model count stalls on memory, and the latency of misses? */
 bool arch_dna_knows_stalls(void);
 bool arch_dna_knows_latency(void);

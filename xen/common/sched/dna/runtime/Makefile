@@ -2,6 +2,7 @@ obj-y += account.o
 obj-y += decide.o
 obj-y += edf.o
 obj-y += guard.o
+obj-y += housekeeping.o
 obj-y += job.o
 obj-y += log.o
 obj-y += masks.o

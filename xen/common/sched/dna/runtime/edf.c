@@ -3,28 +3,16 @@
  * Partitioned EDF over jobs, in front of RTDS.  In falling priority a core runs
  *
  *  - nothing, while it is throttled;
- *  - a vCPU with housekeeping budget that would otherwise wait;
+ *  - a vCPU that would otherwise wait, as housekeeping.c allows;
  *  - the runnable job with the earliest deadline, unless its task overruns;
  *  - a vCPU that is no task, while it has RTDS budget;
  *  - a job of a task that overruns, as overrun.c judges it;
  *  - whatever RTDS chose, or a guard in its place.
  *
- * Housekeeping is for guests with several vCPUs.  A job there may spin on a
- * lock or an IPI reply that a sibling owes it, so that sibling must run.
- *
  * Releases need no timers of their own: each pick says when the next is due.
  */
 
 #include "runtime.h"
-
-/* Less time than this would all be spent on the context switch. */
-#define MIN_SLICE MICROSECS(10)
-
-/* However many vCPUs there are, housekeeping gets at most a tenth of a core. */
-#define HOUSEKEEPING_DIVISOR 10
-
-/* The most that a vCPU must repay for running past its housekeeping budget. */
-#define MAX_OWED MICROSECS(50)
 
 /* Contained tasks take turns of this length, so that none starves another. */
 #define CONTAINED_TURN MILLISECS(10)
@@ -45,47 +33,6 @@
 #define DECIDING_DIVISOR 5
 #define MIN_SWITCHES 2U
 
-/*
- * Start a new period if one is due, and return whether there is time left.
- * Time used beyond the last allowance, as when a timer is late, comes off the
- * next.
- */
-static bool refill(struct dna_allowance *allowance, s_time_t each, s_time_t now)
-{
-    s_time_t period = MICROSECS(dna.params.housekeeping_period_us);
-
-    /* The operator may have shortened the period since it began. */
-    if ( now >= allowance->until || allowance->until - now > period )
-    {
-        allowance->left = min_t(s_time_t, allowance->left, 0) + each;
-        allowance->until = dna_next_multiple(now, period);
-    }
-
-    return allowance->left >= MIN_SLICE;
-}
-
-static void charge_housekeeping(struct dna_core *core, s_time_t now)
-{
-    struct dna_task *task = core->edf.housekeeper;
-    uint32_t budget = core->throttle.budget;
-    /* If Xen itself was held up, the vCPU need not repay all that time. */
-    s_time_t spent = min(now - task->last_housekeeping,
-                         task->housekeeping.left + MAX_OWED);
-
-    task->housekeeping.left -= spent;
-
-    /*
-     * Its traffic came out of the job's budget, so charge the core for that
-     * part of a tick if it is more than the time that passed.
-     */
-    if ( core->edf.job && budget )
-        spent = max_t(s_time_t, spent,
-                      min_t(uint64_t, core->edf.housekeeping_lines, budget) *
-                      MICROSECS(dna.params.tick_us) / budget);
-    core->edf.housekeeping.left -= spent;
-    core->edf.housekeeping_lines = 0;
-}
-
 bool dna_pick_begin(struct dna_pick *pick, unsigned int cpu, s_time_t now)
 {
     struct dna_core *core = per_cpu(dna_core, cpu);
@@ -98,8 +45,7 @@ bool dna_pick_begin(struct dna_pick *pick, unsigned int cpu, s_time_t now)
     *pick = (struct dna_pick){ .core = core, .now = now, .until = STIME_MAX };
 
     dna_account(core, now);
-    if ( core->edf.housekeeper )
-        charge_housekeeping(core, now);
+    dna_housekeeping_begin(pick);
     /* Check here too, or a guest could block just before every tick. */
     if ( core->edf.job )
         dna_find_overrun(core->edf.job, now);
@@ -117,7 +63,7 @@ bool dna_pick_begin(struct dna_pick *pick, unsigned int cpu, s_time_t now)
         else if ( !task->was_runnable )
             dna_note_absence(task, core->edf.picked, now);
 
-        if ( task->overrun && task->turn_left < MIN_SLICE )
+        if ( task->overrun && task->turn_left < DNA_MIN_SLICE )
         {
             task->turn_left = CONTAINED_TURN;
             task->queued = now;
@@ -151,7 +97,7 @@ static bool within_budget(struct dna_pick *pick, struct dna_task *task)
     }
     dna_wake_at(pick, task->budget_until);
 
-    return task->budget_left >= MIN_SLICE;
+    return task->budget_left >= DNA_MIN_SLICE;
 }
 
 static bool runs_before(const struct dna_task *a, const struct dna_task *b)
@@ -168,29 +114,6 @@ static bool runs_before(const struct dna_task *a, const struct dna_task *b)
                            a->binding.domid != b->binding.domid
                            ? a->binding.domid < b->binding.domid
                            : a->binding.vcpu < b->binding.vcpu);
-}
-
-/*
- * A vCPU that is already doing housekeeping carries on.  Otherwise the one that
- * has waited longest goes next.
- */
-static void offer_housekeeper(struct dna_pick *pick, struct dna_task *task)
-{
-    const struct domain *d = task->vcpu->domain;
-
-    if ( d->max_vcpus == 1 || !d->dna->nr_bound || !dna.params.housekeeping_us )
-        return;
-
-    if ( !refill(&task->housekeeping, MICROSECS(dna.params.housekeeping_us),
-                 pick->now) ||
-         !refill(&pick->core->edf.housekeeping,
-                 MICROSECS(dna.params.housekeeping_period_us) /
-                 HOUSEKEEPING_DIVISOR, pick->now) )
-        pick->starved = true;
-    else if ( !pick->housekeeper || task == pick->core->edf.housekeeper ||
-              (pick->housekeeper != pick->core->edf.housekeeper &&
-               task->last_housekeeping < pick->housekeeper->last_housekeeping) )
-        pick->housekeeper = task;
 }
 
 void dna_pick_offer(struct dna_pick *pick, const struct sched_unit *unit)
@@ -211,7 +134,7 @@ void dna_pick_offer(struct dna_pick *pick, const struct sched_unit *unit)
 
     /* Whichever lost, this task or the former best, may do housekeeping. */
     if ( task )
-        offer_housekeeper(pick, task);
+        dna_housekeeping_offer(pick, task);
 }
 
 void dna_pick_offer_server(struct dna_pick *pick,
@@ -314,8 +237,8 @@ struct sched_unit *dna_pick_end(struct dna_pick *pick, struct sched_unit *stock,
     {
         next = core->edf.housekeeper = pick->housekeeper;
         unit = next->vcpu->sched_unit;
-        next->last_housekeeping = pick->now;
-        dna_wake_at(pick, pick->now + next->housekeeping.left);
+        next->housekeeping.last = pick->now;
+        dna_wake_at(pick, pick->now + next->housekeeping.slice);
     }
     else if ( job )
     {
@@ -327,10 +250,9 @@ struct sched_unit *dna_pick_end(struct dna_pick *pick, struct sched_unit *stock,
         dna_wake_at(pick, pick->now + job->budget_left);
     if ( job && dna_containment(job) )
         dna_wake_at(pick, pick->now + job->turn_left);
-    if ( pick->starved )
-        dna_wake_at(pick, dna_next_multiple(
-            pick->now, MICROSECS(dna.params.housekeeping_period_us)));
 
+    if ( next && next->vcpu == unit->vcpu_list )
+        next->housekeeping.resting = false;
     core->edf.current_task = next && next->core == core ? next : NULL;
     ACCESS_ONCE(core->edf.taken) = job && job->overrun != DNA_TOO_LONG;
     ACCESS_ONCE(core->edf.idle) = !job && is_idle_unit(unit);

@@ -73,6 +73,8 @@ static void end_job(struct dna_task *task, int32_t status, s_time_t now)
         dna_clear_overrun(task);
     dna_call_guards(DNA_ALL_GUARDS, job_end, task);
 
+    task->housekeeping.resting = true;
+
     /* The task's next job has a later deadline, so the core must pick again. */
     if ( task->core->edf.job == task )
         task->core->edf.job = NULL;

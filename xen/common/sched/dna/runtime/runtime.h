@@ -111,6 +111,10 @@ void dna_throttle_tick(struct dna_core *core);
 void dna_throttle_update(struct dna_core *core);
 void cf_check dna_throttle_alarm(void);
 
+/* housekeeping.c.  Steps of a pick.  @task will otherwise have to wait. */
+void dna_housekeeping_begin(const struct dna_pick *pick);
+void dna_housekeeping_offer(struct dna_pick *pick, struct dna_task *task);
+
 /* publish.c.  Both need the core's lock. */
 
 /* The job that the policy should take to be running, or NULL. */

@@ -44,6 +44,9 @@
 
 #define DNA_MAX_TIME        SECONDS(1000000)
 
+/* Less time than this would all be spent on the context switch. */
+#define DNA_MIN_SLICE       MICROSECS(10)
+
 /* With fewer lines a tick, the overshoot of a late interrupt would dominate. */
 #define DNA_MIN_BUDGET      32U
 
@@ -54,6 +57,17 @@
 /* The housekeeping time that is @left, @until the end of the present period. */
 struct dna_allowance {
     s_time_t left, until;
+};
+
+/* housekeeping.c, for one vCPU.  See xen/dna-vcpu.h for who changes it. */
+struct dna_housekeeping {
+    struct dna_allowance allowance;
+    s_time_t slice;                 /* how much of that it may use at once */
+    s_time_t last;                  /* when it last began housekeeping */
+    bool called;                    /* a sibling or a device may wait for it */
+
+    /* It has not run since it blocked or ended a job, so it holds no lock. */
+    bool resting;
 };
 
 /* How far a task has overrun.  A lower value gets its core first. */
@@ -97,8 +111,6 @@ struct dna_task {
 
     /* edf.c */
     s_time_t budget_left, budget_until;     /* of binding.budget */
-    struct dna_allowance housekeeping;
-    s_time_t last_housekeeping;     /* when it last began to use that */
     s_time_t queued, turn_left;     /* its turn among contained tasks */
     /* Whether RTDS offered it at its core's last pick, and the one before. */
     bool runnable, was_runnable;
@@ -108,12 +120,14 @@ struct dna_task {
     uint64_t overruns;
     s_time_t away;                  /* late and not runnable, in this backlog */
 
+    struct dna_housekeeping housekeeping;
     struct dna_head_job head;
 };
 
 /* Lives until the domain is freed, so no reader needs to hold a reference. */
 struct dna_domain {
     unsigned int nr_bound;
+    const struct dna_task *last_blocked;    /* in a job; it may have woken */
     struct dna_task tasks[];
 };
 
