@@ -43,6 +43,10 @@ void arch_dna_unclaim(void);
 /* Are they threads of one core?  They need not be online. */
 bool arch_dna_are_siblings(unsigned int a, unsigned int b);
 
+/* Was @v in its guest's kernel when it last ran?  True if that is unknown. */
+struct vcpu;
+bool arch_dna_in_kernel(const struct vcpu *v);
+
 /* Can this model count stalls on memory, and the latency of misses? */
 bool arch_dna_knows_stalls(void);
 bool arch_dna_knows_latency(void);
@@ -92,7 +96,10 @@ void arch_dna_count_latency(bool count);
 /* The counts since @last, which is updated.  Zeros if they are unknown. */
 struct dna_uncore arch_dna_take_uncore(struct dna_uncore *last);
 
-/* Raise the alarm after @misses more, which is below 2^31.  Zero cancels. */
+/*
+ * Raise the alarm at most @misses after the counts were last taken.  That is
+ * below 2^31, and zero cancels the alarm.
+ */
 void arch_dna_set_alarm(uint32_t misses);
 
 /* Print what the counters' control registers really hold. */
