@@ -51,7 +51,7 @@ def test_headroom_puts_a_core_near_full_load_before_one_that_is_late():
     table = steady(lambda w, b: 5e7 * w)
     late, near = Job(table, 0, -100 * MS), Job(table, 0, 1100 * MS)
     assert shares("pace", late, near)[0].ways == 17
-    assert shares("pace", late, near, headroom=15)[0].ways == 3
+    assert shares("pace", late, near, headroom=40)[0].ways == 3
 
 
 @pytest.mark.parametrize(("policy", "blind"), [("pace", None), ("ucp", {"lookahead": 1})])

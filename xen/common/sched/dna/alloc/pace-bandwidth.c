@@ -9,6 +9,12 @@
 /* A job has enough bandwidth once it is within this part of its best speed. */
 #define ENOUGH_DIVISOR  100
 
+/*
+ * Traffic that is held back mostly comes later, and delays the others then.  So
+ * only this part of its harm is avoided.
+ */
+#define HARM_PERCENT    30
+
 /* What a job gains from bandwidth over the next tick. */
 struct want {
     /* Its speed lies on straight lines between these, and stays at the last. */
@@ -20,7 +26,7 @@ struct want {
     uint64_t rate;                  /* at full speed */
     uint64_t misses;                /* in each microsecond at full speed */
     int64_t exposure;               /* its weighted loss for each ns of wait */
-    int64_t harm;                   /* to the others, of a partition's traffic */
+    int64_t harm;                   /* to the others, from one partition */
     unsigned int had;               /* its share until now */
 
     /* The worth of each further partition, until it has @upto of them. */
@@ -31,9 +37,9 @@ struct want {
 static uint64_t time_with(const struct busy *busy, unsigned int bandwidth,
                           uint64_t count, uint64_t *misses)
 {
-    struct dna_span span = dna_span_of(busy->table,
-                                       busy->core->warm / DNA_ONE ?: 1,
-                                       bandwidth, busy->done, busy->done + count);
+    unsigned int ways = busy->core->warm / DNA_ONE ?: 1;
+    struct dna_span span = dna_span_of(busy->table, ways, bandwidth, busy->done,
+                                       busy->done + count);
 
     *misses = min64(span.misses, MAX_NS);
 
@@ -67,7 +73,8 @@ static void find_want(const struct dna_state *state, const struct busy *busy,
 
     for ( ; bandwidth < limits->bandwidth; bandwidth *= 2, point++ )
     {
-        uint32_t now = speed(soonest, time_with(busy, bandwidth, count, &misses));
+        uint32_t now = speed(soonest,
+                             time_with(busy, bandwidth, count, &misses));
 
         *point = (struct point){ bandwidth, now };
         if ( now + top / ENOUGH_DIVISOR >= top )
@@ -123,12 +130,12 @@ static void make_offer(const struct dna_state *state, const struct busy *busy,
     /* A new budget costs a core an interrupt, so prefer the one that it has. */
     if ( has < want->had && want->offer > 0 )
     {
-        want->offer += want->offer * state->params[X7] / 100 + 1;
+        want->offer += want->offer / 10 + 1;
         want->upto = min64(want->upto, want->had);
     }
 }
 
-/* Note what each job should now do, to compare with what it does. */
+/* Note the traffic that each job should now make, and its wait for the bus. */
 static void expect(struct busy *busy, const struct want *wants, unsigned int nr)
 {
     uint64_t total = 0;
@@ -138,7 +145,7 @@ static void expect(struct busy *busy, const struct want *wants, unsigned int nr)
     {
         uint32_t speed = speed_with(&wants[i], busy[i].share->bandwidth);
 
-        busy[i].core->rate = wants[i].rate * speed / DNA_ONE ?: 1;
+        busy[i].core->rate = wants[i].rate;
         busy[i].core->mbps = wants[i].misses * DNA_LINE_BYTES * speed / DNA_ONE;
         total += busy[i].core->mbps;
     }
@@ -159,8 +166,8 @@ static uint64_t wait_per_partition(const struct dna_table *table)
         return 0;
     top = &table->curve.points[table->curve.nr - 1];
 
-    return min64((uint64_t)top->wait_ns * DNA_ONE * table->unit_mbps / top->mbps,
-                 1000 * DNA_ONE);
+    return min64(top->wait_ns * DNA_ONE * (uint64_t)table->unit_mbps /
+                 top->mbps, 1000 * DNA_ONE);
 }
 
 /* Partitions that would do more harm on the bus than good are left unused. */
@@ -169,7 +176,7 @@ void pace_share_bandwidth(const struct dna_state *state, struct busy *busy,
 {
     const struct dna_limits *limits = &state->limits;
     unsigned int spare = limits->bandwidth - nr * limits->min_bandwidth, i;
-    uint64_t wait = wait_per_partition(busy->table) * state->params[X4] / 100;
+    uint64_t wait = wait_per_partition(busy->table) * HARM_PERCENT / 100;
     struct want wants[DNA_MAX_CORES];
     int64_t exposure = 0;
 

@@ -6,6 +6,12 @@
 /* A job has enough ways once it is within this part of its best time. */
 #define ENOUGH_DIVISOR  200
 
+/*
+ * Speeds are looked up at this part of an even share of the bandwidth.  It is
+ * more than the whole, as jobs seldom all need their bandwidth at once.
+ */
+#define BANDWIDTH_PERCENT 170
+
 struct options {
     uint32_t speed[DNA_MAX_WAYS + 1];   /* by ways, over the stretch ahead */
     unsigned int enough;            /* more ways than these gain nothing */
@@ -47,7 +53,8 @@ static void look_ahead(const struct dna_state *state, const struct busy *busy,
 
     for ( ways = limits->min_ways; ways <= most; ways++ )
     {
-        uint64_t ns = ways < most ? time_for(busy, ways, bandwidth, to) : enough;
+        uint64_t ns = ways < most ? time_for(busy, ways, bandwidth, to)
+                                  : enough;
 
         options->speed[ways] = speed(soonest, ns);
         if ( ns <= enough + enough / ENOUGH_DIVISOR )
@@ -85,11 +92,12 @@ static int32_t score(const struct dna_state *state, const struct busy *busy,
                              options->each, 2 * DNA_ONE);
     int32_t mean = options->speed[ways] -
                    (gain > 0 ? gain * filling / (2 * DNA_ONE) : 0);
-    unsigned int lost = busy->core->warm ? busy->had.end - busy->had.first -
-                        dna_ways_kept(busy->had, first, ways) : 0;
+    unsigned int lost = !busy->core->warm ? 0 :
+                        busy->had.end - busy->had.first -
+                        dna_ways_kept(busy->had, first, ways);
 
     return (mean - (int32_t)(lost * state->params[MARGIN] * DNA_ONE / 1000)) *
-           (int32_t)busy->weight / DNA_MAX_CORES;
+           (int32_t)busy->weight / (2 * DNA_MAX_CORES);
 }
 
 /*
@@ -102,7 +110,8 @@ void pace_plan_ways(const struct dna_state *state, struct busy *busy,
 {
     const struct dna_limits *limits = &state->limits;
     unsigned int least = limits->min_ways, spare = limits->ways - nr * least;
-    unsigned int bandwidth = min64(limits->bandwidth * state->params[X5] / 100 / nr, limits->bandwidth) ?: 1;
+    unsigned int bandwidth = min64(limits->bandwidth * BANDWIDTH_PERCENT / 100 /
+                                   nr, limits->bandwidth);
     unsigned int i, end, first;
 
     for ( i = 0; i < nr && nr > 1 && spare; i++ )
@@ -113,10 +122,11 @@ void pace_plan_ways(const struct dna_state *state, struct busy *busy,
 
         look_ahead(state, &busy[i], least + spare, bandwidth);
 
-        for ( end = i + 1 < nr ? lowest + least : highest; end <= highest; end++ )
+        /* The lowest core begins at way 0, and the highest ends at the top. */
+        for ( end = highest - (i + 1 < nr ? spare : 0); end <= highest; end++ )
         {
             options->best[end] = -0x7fffffff;
-            for ( first = lowest; first + least <= end && (i || !first); first++ )
+            for ( first = lowest; first <= (i ? end - least : 0); first++ )
             {
                 int32_t total = (below ? below->best[first] : 0) +
                                 score(state, &busy[i], first, end - first);

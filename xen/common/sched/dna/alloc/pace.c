@@ -13,38 +13,38 @@
 #include "pace.h"
 
 static const struct dna_param params[] = {
-    [URGENCY] = { "urgency", 3, 0, 6 },
+    [URGENCY] = { "urgency", 2, 0, 6 },
     /* In per cent of the time to fill a way with one partition. */
     [REPLAN]  = { "replan", 100, 0, 100000 },
-    [AHEAD]   = { "ahead", 130, 1, 100000 },
+    [AHEAD]   = { "ahead", 300, 1, 100000 },
     [HORIZON] = { "horizon", 200, 1, 100000 },
     /* In thousandths of full speed. */
-    [MARGIN]  = { "margin", 5, 0, 1000 },
+    [MARGIN]  = { "margin", 3, 0, 1000 },
     [CUSHION] = { "cushion", 4, 0, 1000 },
     /* In per cent of the job's own time. */
     [GIVE_UP] = { "give_up", 100, 0, 100000 },
-    /* In per cent of a core's demand, for what tables leave out. */
+    /* In per cent of a core's urgency, for what tables leave out. */
     [HEADROOM] = { "headroom", 0, 0, 1000 },
-    [X0] = { "top", 112, 0, 1000 },
-    [X1] = { "late", 100, 0, 1000 },
-    [X2] = { "lost", 33, 0, 1000 },
-    [X3] = { "learn", 1, 0, 1000 },
-    [X4] = { "bus", 100, 0, 1000 },
-    [X5] = { "bw", 100, 0, 1000 },
-    [X6] = { "many", 0, 0, 1000 },
-    [X7] = { "stick", 10, 0, 1000 },
     { }
 };
 
 #define MIN_REPLAN_NS   4000000
 
-/* Weights.  A job that can still meet its deadline outranks a late one. */
-#define TOP_DEMAND      (DNA_ONE * state->params[X0] / 100)
-#define LATE_DEMAND     (DNA_ONE * state->params[X1] / 100)
-#define LOST_DEMAND     (DNA_ONE * state->params[X2] / 100)
+/*
+ * A core's urgency is its demand over the speed that it has lately had, so at
+ * DNA_ONE it is just keeping up.  A job that can still meet its deadline may
+ * outrank a late one.
+ */
+#define TOP_URGENCY     (DNA_ONE * 140 / 100)
+#define LATE_URGENCY    (DNA_ONE * 120 / 100)
+#define PRESSED_URGENCY (DNA_ONE * 116 / 100)
+#define LOST_URGENCY    (DNA_ONE * 20 / 100)
 
-/* A core's progress is compared with its tables over about this long. */
+/* A core's speed is observed over about this long. */
 #define OBSERVED_NS     200000000
+
+/* The others need this long to show that they gain when a core is given up. */
+#define TRIAGE_GAP_NS   200000000
 
 /* Lending ends with this many ticks to spare, and resumes with more. */
 #define LEAST_TICKS     3
@@ -54,10 +54,14 @@ static const struct dna_param params[] = {
 #define DEFAULT_FILL_NS 30000000
 
 struct memory {
-    int64_t last, next_plan;
+    int64_t last, next_plan, next_triage;
+    uint32_t lost;                  /* a bit for each core that is given up */
+    unsigned int nr_used;           /* cores that have tasks */
     bool fell_back;
     struct pace_core cores[DNA_MAX_CORES];
 };
+
+_Static_assert(sizeof(struct memory) <= DNA_MEMORY_BYTES, "too little memory");
 
 /* The time to fill one way with one partition. */
 static uint64_t fill_ns(const struct dna_table *table)
@@ -68,74 +72,100 @@ static uint64_t fill_ns(const struct dna_table *table)
 }
 
 /* Note what the job has done in the @elapsed since the last decision. */
-static void observe(struct busy *busy, uint64_t elapsed)
+static void observe(const struct busy *busy, uint64_t elapsed)
 {
     struct pace_core *core = busy->core;
     uint64_t retired = busy->done > core->done ? busy->done - core->done : 0;
-    uint64_t expected = min64(dna_duration(retired, core->rate ?: 1), MAX_NS);
-    uint64_t filled = elapsed * busy->share->bandwidth * DNA_ONE / busy->fill_ns;
+    uint64_t filled = elapsed * busy->share->bandwidth * DNA_ONE /
+                      busy->fill_ns;
 
     if ( busy->table->knows_memory && busy->table->way_kib )
-        filled = min64(filled, expected * core->mbps / 1000 * DNA_ONE /
+        filled = min64(filled, elapsed * core->mbps / 1000 * DNA_ONE /
                                (busy->table->way_kib * 1024ULL));
     core->warm = min64(core->warm + filled, busy->share->ways * DNA_ONE);
 
     core->taken_ns += elapsed;
-    core->expected_ns += expected;
+    core->soonest_ns += dna_duration(min64(retired, core->rate), core->rate);
     if ( core->taken_ns > OBSERVED_NS )
     {
         core->taken_ns /= 2;
-        core->expected_ns /= 2;
+        core->soonest_ns /= 2;
     }
 }
 
-/* The core's demand, corrected for how much slower than its tables it runs. */
-static uint32_t demand_of(const struct dna_state *state,
-                          const struct dna_running *running,
-                          const struct pace_core *core)
+/* This allows for all that slows a core: its share, the bus, a wrong table. */
+static uint32_t urgency_of(const struct dna_state *state,
+                           const struct dna_running *running,
+                           const struct pace_core *core)
 {
     /* The extra time keeps a few ticks from counting for much. */
     uint64_t taken = core->taken_ns + OBSERVED_NS / 4;
-    uint64_t expected = core->expected_ns + OBSERVED_NS / 4;
+    uint64_t soonest = core->soonest_ns + OBSERVED_NS / 4;
 
-    if ( !state->params[X3] )
-        taken = expected;
-
-    return min64(running->demand * (100 + state->params[HEADROOM]) / 100 *
-                 min64(taken, 2 * expected) / expected, TOP_DEMAND);
+    return min64(running->demand * (100ULL + state->params[HEADROOM]) / 100 *
+                 min64(taken, 2 * soonest) / soonest, TOP_URGENCY);
 }
 
-/* The core that is furthest behind, if it is far behind, or else none. */
-static uint32_t lost_cores(const struct dna_state *state)
+static bool is_far_behind(const struct dna_state *state,
+                          const struct dna_running *core)
 {
-    uint32_t lost = 0, all = 0;
-    unsigned int i;
-    int64_t worst = 0;
+    return core->slack < 0 &&
+           -core->slack / state->params[GIVE_UP] >
+           (int64_t)dna_table_cell(core->job->table, state->limits.ways,
+                                   state->limits.bandwidth)->mean_ns / 100;
+}
+
+/* Of the @cores, the one that has the fewest deadlines for its load. */
+static unsigned int costliest(const struct memory *memory, uint32_t cores)
+{
+    unsigned int i, found = __builtin_ctz(cores);
+
+    for ( i = found; i < DNA_MAX_CORES; i++ )
+        if ( (cores >> i & 1) &&
+             memory->cores[i].job_ns > memory->cores[found].job_ns )
+            found = i;
+
+    return found;
+}
+
+/*
+ * Under EDF a core that falls behind misses nearly every deadline.  If most
+ * cores are falling behind, it is better that one does so by more.  A core is
+ * given up until it has nothing left to run.
+ */
+static void triage(const struct dna_state *state, struct memory *memory)
+{
+    uint32_t kept = 0, behind = 0;
+    unsigned int i, nr_pressed = 0;
 
     for ( i = 0; state->params[GIVE_UP] && i < state->nr_cores; i++ )
     {
         const struct dna_running *core = &state->cores[i];
 
-        if ( core->job && core->slack < 0 &&
-             -core->slack / state->params[GIVE_UP] >
-             (int64_t)dna_table_cell(core->job->table, state->limits.ways,
-                                     state->limits.bandwidth)->mean_ns / 100 )
+        if ( !core->job )
+            memory->lost &= ~(1U << i);
+        else if ( !(memory->lost >> i & 1) )
         {
-            all |= 1U << i;
-            if ( state->params[X6] == 2 ? !worst || core->slack > worst : core->slack < worst )
-            {
-                worst = core->slack;
-                lost = 1U << i;
-            }
+            kept |= 1U << i;
+            behind |= (uint32_t)is_far_behind(state, core) << i;
+            nr_pressed += urgency_of(state, core, &memory->cores[i]) >
+                          PRESSED_URGENCY;
         }
     }
 
-    if ( state->params[X6] == 2 )
-        return all & ~lost ?: all;
-    return state->params[X6] ? all : lost;
+    if ( !(kept & (kept - 1)) || state->now < memory->next_triage )
+        return;
+
+    if ( nr_pressed > 1 && nr_pressed * 4 >= memory->nr_used * 3 )
+        behind = kept;
+    if ( behind )
+    {
+        memory->lost |= 1U << costliest(memory, behind);
+        memory->next_triage = state->now + TRIAGE_GAP_NS;
+    }
 }
 
-/* Demand relative to the greatest, squared `urgency` times. */
+/* A weight is the urgency relative to the greatest, squared `urgency` times. */
 static void weigh(const struct dna_state *state, struct busy *busy,
                   unsigned int nr)
 {
@@ -175,12 +205,12 @@ static void cf_check decide(struct dna_state *state, struct dna_share *shares)
 {
     struct memory *memory = (void *)state->memory;
     uint64_t elapsed = min64(state->now - memory->last, MAX_NS);
-    uint32_t lost = lost_cores(state);
     bool replan = state->now >= memory->next_plan || memory->fell_back;
     struct busy busy[DNA_MAX_CORES];
     unsigned int place, nr = 0;
 
     memory->last = state->now;
+    triage(state, memory);
     memory->fell_back = must_fall_back(state, memory->fell_back);
 
     for ( place = 0; place < state->nr_cores; place++ )
@@ -215,9 +245,9 @@ static void cf_check decide(struct dna_state *state, struct dna_share *shares)
             observe(&busy[nr], elapsed);
         core->done = running->done;
 
-        busy[nr++].weight = lost >> i & 1 ? LOST_DEMAND
-                            : running->slack < 0 ? LATE_DEMAND
-                            : demand_of(state, running, core);
+        busy[nr++].weight = memory->lost >> i & 1 ? LOST_URGENCY
+                            : running->slack < 0 ? LATE_URGENCY
+                            : urgency_of(state, running, core);
     }
 
     if ( memory->fell_back )
@@ -244,6 +274,32 @@ static void cf_check decide(struct dna_state *state, struct dna_share *shares)
     pace_share_bandwidth(state, busy, nr);
 }
 
+/* Find each core's mean time for a job with an even share, for triage(). */
+static void rank(struct dna_state *state, const struct dna_load *tasks,
+                 unsigned int nr_tasks)
+{
+    struct memory *memory = (void *)state->memory;
+    uint64_t load[DNA_MAX_CORES] = { 0 }, jobs[DNA_MAX_CORES] = { 0 };
+    unsigned int i, nr = state->nr_cores;
+
+    for ( i = 0; i < nr_tasks; i++ )
+    {
+        const struct dna_load *task = &tasks[i];
+        const struct dna_cell *cell = dna_table_cell(
+            task->table, state->limits.ways / nr, state->limits.bandwidth / nr);
+
+        load[task->core] += dna_part(cell->mean_ns, task->period, DNA_MILLION);
+        /* These are millionths of a job in each second. */
+        jobs[task->core] += DNA_MILLION * DNA_NS_PER_S / task->period + 1;
+    }
+
+    for ( memory->nr_used = i = 0; i < nr; i++ )
+    {
+        memory->cores[i].job_ns = load[i] * DNA_NS_PER_S / (jobs[i] ?: 1);
+        memory->nr_used += !!jobs[i];
+    }
+}
+
 enum { SHARES, FIRST_CORE };    /* the stages of a plan */
 
 /* Find vC2M's shares, and then test one core in each step. */
@@ -261,6 +317,8 @@ static bool cf_check plan(struct dna_state *state, const struct dna_load *tasks,
         return false;
     }
 
+    if ( space->stage == FIRST_CORE )
+        rank(state, tasks, nr_tasks);
     core = space->stage++ - FIRST_CORE;
     if ( core < state->nr_cores )
         return !dna_test_core(state, core, tasks, nr_tasks).passes;

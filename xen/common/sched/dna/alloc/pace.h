@@ -7,7 +7,7 @@
 #include "jobs.h"
 #include "policy.h"
 
-enum { URGENCY, REPLAN, AHEAD, HORIZON, MARGIN, CUSHION, GIVE_UP, HEADROOM, X0, X1, X2, X3, X4, X5, X6, X7 };
+enum { URGENCY, REPLAN, AHEAD, HORIZON, MARGIN, CUSHION, GIVE_UP, HEADROOM };
 
 #define MAX_NS          1000000000
 #define MAX_SPEED       4           /* times the speed with everything */
@@ -15,12 +15,13 @@ enum { URGENCY, REPLAN, AHEAD, HORIZON, MARGIN, CUSHION, GIVE_UP, HEADROOM, X0, 
 /* What is remembered of a core from one decision to the next. */
 struct pace_core {
     uint64_t done;                  /* where its job was */
-    uint64_t rate;                  /* expected of it; zero if there was none */
-    uint32_t mbps;                  /* of misses, likewise */
-    uint32_t warm;                  /* ways that it has filled, in DNA_ONEs */
+    uint64_t rate;                  /* there, with everything, or zero */
+    uint32_t mbps;                  /* expected of its misses */
     uint32_t wait_ns;               /* expected of each miss, for the bus */
-    /* Its recent time, and what was expected for the same instructions. */
-    uint64_t taken_ns, expected_ns;
+    uint32_t warm;                  /* ways that it has filled, in DNA_ONEs */
+    /* Its recent time, and what the same work would take with everything. */
+    uint64_t taken_ns, soonest_ns;
+    uint64_t job_ns;                /* see rank() */
 };
 
 /* A core with a job.  They are listed in the order of their masks. */

@@ -35,7 +35,7 @@ struct dna_running {
 /* What a core's jobs can lose at its fixed share.  See bound.h. */
 struct dna_reserve {
     int64_t refill_ns;          /* after one preemption */
-    uint32_t bus;               /* the part of each cell's bus_ns, in DNA_ONEs */
+    uint32_t bus;               /* the part of a cell's bus_ns, in DNA_ONEs */
 };
 
 /*

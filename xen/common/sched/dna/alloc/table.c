@@ -30,7 +30,8 @@ uint64_t dna_phase_time_left(const struct dna_phase *phase, uint64_t done)
 /* So many millionths of @count. */
 static uint64_t millionths(uint64_t count, uint32_t part)
 {
-    return count / DNA_MILLION * part + count % DNA_MILLION * part / DNA_MILLION;
+    return count / DNA_MILLION * part +
+           count % DNA_MILLION * part / DNA_MILLION;
 }
 
 uint64_t dna_misses_left(const struct dna_phase *phase, uint64_t done)

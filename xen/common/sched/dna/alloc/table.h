@@ -59,7 +59,7 @@ struct dna_curve {
     uint32_t miss_ns;           /* the time of a miss on an empty bus */
     uint32_t nr;                /* of points; zero if it was not measured */
     struct dna_point {
-        uint32_t mbps, wait_ns; /* the first rises, and the second never falls */
+        uint32_t mbps, wait_ns; /* both rise from point to point */
     } points[DNA_CURVE_POINTS];
 };
 
