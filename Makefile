@@ -27,7 +27,7 @@ help:
 	@echo 'make soak      10,000 random operations on a debug Xen'
 	@echo 'make fuzz      a million tables under the sanitizers'
 	@echo 'make bench     the performance figures in the docs'
-	@echo 'make validate  compare the simulator with the emulator (out/validation/)'
+	@echo 'make validate  compare the simulator and dna check with Xen (out/validation/)'
 	@echo 'make python    the dna command alone, with the allocator compiled again'
 	@echo 'make build     the emulator, both hypervisors, the tools and the images'
 	@echo 'make deb       the hypervisor and tools as a Debian package (out/)'
@@ -72,11 +72,12 @@ bench: release
 	@$(BIN)/python bench/paper.py
 	@$(BIN)/python bench/policies.py
 	@$(BIN)/python bench/emulator.py
-	@$(BIN)/python bench/on_xen.py
+	@$(BIN)/python bench/masks.py
 	@$(BIN)/python bench/vcat.py
 
 validate: release
-	@$(BIN)/python bench/validate.py out/validation
+	@$(BIN)/python bench/on_xen.py out/validation
+	@$(BIN)/python bench/verdicts.py out/validation
 
 shell: release
 	@$(BIN)/dna shell

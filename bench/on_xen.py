@@ -1,96 +1,106 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""On the emulator: whether pace's gain holds, and how often dna check is wrong."""
+"""The policies on Xen at high load, beside the simulator. Argument: a folder, in which runs resume.
 
-from collections import Counter
-from dataclasses import replace
+pace was tuned, and the simulator's SAVING_HITS was fitted, on controller, sort, sqlite3,
+stream-filter and xz with the seeds 7 and 100. None of those is used here.
+"""
+
+import sys
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from dna_core.console import columns
-from dna_emulator.build import find_build
-from dna_experiments import schedulability, simulation
-from dna_experiments.experiment_file import read_experiment
-from dna_experiments.outcome import Outcome
-from dna_experiments.placement import worst_fit
-from dna_experiments.plan import ExperimentPlan, read_tables
-from dna_experiments.spec import Run, RunSpec, Task, Variant
-from dna_experiments.testbed import shared_guest
-from dna_targets.fleet import Collector, run_on_hosts
-from dna_targets.target import Targets
-from dna_targets.work_queue import WorkQueue
-from mixes import EXAMPLE
+from dna_experiments import simulation
+from dna_experiments.outcome import PARTS, Outcome
+from dna_experiments.results import Results
+from emulated_runs import HELD_OUT, misses, run_experiment, tables_of
 
-VARIANTS = {policy: Variant(policy=policy) for policy in ("vc2m", "dadna", "pace")}
-VARIANTS["pace headroom=15"] = Variant(policy="pace", parameters={"headroom": 15})
-UTILIZATIONS, SETS = (3.0, 3.2, 3.4, 3.6), 4
-HYPERPERIOD_US = 1_200_000
-PERIODS_US = [HYPERPERIOD_US // n for n in range(1, 21) if HYPERPERIOD_US % n == 0]
+HIGH = [3.0, 3.2, 3.4, 3.6]
+BATCHES: dict[str, dict[str, object]] = {
+    "high": {"policies": ["dadna", "pace"], "utilizations": HIGH, "tasksets": 6},
+    "baselines": {"policies": ["vc2m", "dna"], "utilizations": HIGH[::3], "tasksets": 5},
+    "overload": {"policies": ["dadna", "pace"], "utilizations": [3.8], "tasksets": 3},
+}
+DURATION_S = 0.8
 
 
-def within_hyperperiod(plan: ExperimentPlan, utilization: float, number: int) -> list[Task]:
-    """Each drawn period becomes the nearest that divides the hyperperiod."""
-    tasks = []
-    for task in plan.unplaced(utilization, number):
-        period = min(PERIODS_US, key=lambda us: abs(1 / us - 1 / task.period_us))
-        share = task.utilization * task.period_us / period
-        tasks.append(task._replace(period_us=period, utilization=share))
-    return worst_fit(tasks, plan.file.cores)
+class Pair(NamedTuple):
+    """One run, as Xen made it and as the simulator does."""
+
+    xen: Outcome
+    simulated: Outcome
 
 
-def misses(outcome: Outcome) -> int:
-    return int((outcome.jobs["finish_ns"] > outcome.jobs["deadline_ns"]).sum())
+def pairs(results: Results) -> dict[str, dict[float, list[Pair]]]:
+    plan, found = simulation.stored_plan(results), defaultdict[str, dict[float, list[Pair]]](dict)
+    for run in results.finished:
+        real = results.outcome(run)
+        pair = Pair(real, simulation.run_one(plan, plan.spec(run, real.tasks)))
+        found[run.variant].setdefault(run.utilization, []).append(pair)
+    return found
 
 
-def mean_ms(outcomes: list[Outcome]) -> str:
-    total = sum((each.jobs["finish_ns"] - each.jobs["release_ns"]).sum() for each in outcomes)
-    return f"{total / sum(len(each.jobs['job']) for each in outcomes) / 1e6:.0f}"
+def joined(outcomes: Sequence[Outcome], column: str) -> np.ndarray:
+    return np.concatenate([each.jobs[column] for each in outcomes])
 
 
-def main() -> None:
-    experiment = read_experiment(EXAMPLE)
-    plan, build = ExperimentPlan(experiment, read_tables(experiment, EXAMPLE.parent)), find_build()
-    specs = [
-        RunSpec(
-            Run(name, u, number),
-            variant,
-            within_hyperperiod(plan, u, number),
-            HYPERPERIOD_US / 1e6,
-            seed=f"{experiment.seed} {u:.6f} {number}",
-        )
-        for u in UTILIZATIONS
-        for number in range(SETS)
-        for name, variant in VARIANTS.items()
-    ]
-    programs = plan.programs(EXAMPLE.parent, build.programs)
-    guest = shared_guest(programs, max(len(spec.tasks) for spec in specs), None, is_emulated=False)
-    testbed = replace(plan.testbed(programs, None, is_emulated=True), images=[guest])
-    collector = Collector[RunSpec, Outcome]()
-    run_on_hosts(testbed, WorkQueue(specs), collector, Targets(), build)
-    real = {spec.run: outcome for spec, outcome in collector.results}
+def deadlines(runs: Sequence[Pair]) -> list[object]:
+    row: list[object] = [len(runs), sum(len(run.xen.jobs["job"]) for run in runs)]
+    for outcomes in zip(*runs, strict=True):
+        counts = list(map(misses, outcomes))
+        row += [counts.count(0), sum(counts)]
+    return row
 
-    rows: list[list[object]] = [["policy", "jobs", "sets met", "misses", "mean ms"]]
-    rows[0] += ["simulated: met", "misses", "mean ms"]
-    rows[0] += ["misses by set"]
-    verdicts: Counter[tuple[str, str, str]] = Counter()
-    for policy in VARIANTS:
-        own = [spec for spec in specs if spec.run.variant == policy]
-        seen = [real[spec.run] for spec in own]
-        rows.append([policy, sum(len(each.jobs["job"]) for each in seen)])
-        for outcomes in (seen, [simulation.run_one(plan, spec) for spec in own]):
-            counts = list(map(misses, outcomes))
-            rows[-1] += [counts.count(0), sum(counts), mean_ms(outcomes)]
-        rows[-1] += [" ".join(str(misses(each)) for each in seen)]
-        for spec, outcome in zip(own, seen, strict=True):
-            answer = schedulability.check(plan, spec).answer
-            verdicts[policy, answer, "missed" if misses(outcome) else "met"] += 1
-    print(f"Emulator: {len(UTILIZATIONS) * SETS} task sets\n{columns(rows)}\n")
-    print(
-        columns(
-            [
-                ["policy", "dna check", "emulator", "sets"],
-                *([*k, n] for k, n in sorted(verdicts.items())),
-            ]
-        )
-    )
+
+def accuracy(runs: Sequence[Pair]) -> list[object]:
+    real, made = (joined(outcomes, "execution_ns") for outcomes in zip(*runs, strict=True))
+    agree = sum(bool(misses(run.xen)) == bool(misses(run.simulated)) for run in runs)
+    total, median = made.sum() / real.sum() - 1, np.median(abs(made / real - 1))
+    return [f"{total:+.1%}", f"{median:.1%}", f"{agree} of {len(runs)}"]
+
+
+def overhead(runs: Sequence[Pair]) -> list[object]:
+    real = [run.xen for run in runs]
+    mean_us = np.mean([each.stats["cost_mean_ns"] for each in real]) / 1e3
+    worst_us = max(each.stats["cost_max_ns"] for each in real) / 1e3
+    taken = [core["xen_ns"] / each.end_ns for each in real for core in each.cores]
+    return [f"{mean_us:.1f}", f"{worst_us:.0f}", f"{np.mean(taken):.2%}", f"{max(taken):.2%}"]
+
+
+def late_parts(runs: Sequence[Pair]) -> list[object]:
+    real = [run.xen for run in runs]
+    late = joined(real, "finish_ns") > joined(real, "deadline_ns")
+    sums = [joined(real, part)[late].sum() for part in PARTS]
+    return [f"{each / max(sum(sums), 1):.1%}" for each in sums]
+
+
+def main(folder: Path) -> None:
+    common = {"tables": tables_of(HELD_OUT, folder), "duration_s": DURATION_S}
+    by_load: dict[str, dict[float, list[Pair]]] = defaultdict(dict)
+    for name, keys in BATCHES.items():
+        for policy, own in pairs(run_experiment(folder / name, common | keys)).items():
+            by_load[policy] |= own
+    high = {p: [run for u in HIGH for run in own.get(u, [])] for p, own in by_load.items()}
+
+    rows: list[list[object]] = [["policy", "utilisation", "sets", "jobs"]]
+    rows[0] += ["Xen: met", "missed", "simulator: met", "missed"]
+    for policy, own in by_load.items():
+        rows += [[policy, u, *deadlines(runs)] for u, runs in own.items()]
+        rows += [[policy, "3.0 to 3.6", *deadlines(high[policy])]]
+    print(f"Emulator and simulator: sets met and jobs missed\n{columns(rows)}\n")
+
+    for title, header, figures in (
+        ("The simulator's execution times", ["total", "median job", "sets agreed"], accuracy),
+        ("Xen's time", ["decision, us", "longest", "of a core", "of the worst"], overhead),
+        ("Where late jobs' time went", list(PARTS), late_parts),
+    ):
+        rows = [["policy", *header], *([policy, *figures(runs)] for policy, runs in high.items())]
+        print(f"{title}, at 3.0 to 3.6 on the emulator\n{columns(rows)}\n")
 
 
 if __name__ == "__main__":
-    main()
+    main(Path(sys.argv[1]))

@@ -90,7 +90,6 @@ bool dna_lay_out(struct dna_layout *, const struct dna_share *, unsigned int, ui
 unsigned int dna_order_writes(const uint32_t *, const uint32_t *, unsigned int, struct dna_write *);
 struct dna_verdict dna_test_core(struct dna_state *, unsigned int, const struct dna_load *,
                                  unsigned int);
-extern double TUNE[8];
 
 struct dna_jobs {
     int64_t start, period, deadline; uint64_t total, completed; uint32_t scale, last_scale;
@@ -107,7 +106,7 @@ uint32_t dna_demand(struct dna_due *, unsigned int, int64_t);
 #define SIM_JOB_COLUMNS ...
 #define SIM_LOG_COLUMNS ...
 
-struct sim_program { const struct dna_table *table; double way_misses, unit_misses; };
+struct sim_program { const struct dna_table *table; double way_misses, unit_misses, refill; };
 struct sim_task {
     const struct dna_table *table;
     struct sim_program program;
@@ -134,7 +133,7 @@ bool sim_run(struct sim *, unsigned int);
 """)
 builder.set_source(
     "dna_allocator._native",
-    f'#define SOURCE_DIGEST 0x{DIGEST}\n#include "bound.h"\n#include "reader.h"\n#include "sim.h"\nextern double TUNE[8];',
+    f'#define SOURCE_DIGEST 0x{DIGEST}\n#include "bound.h"\n#include "reader.h"\n#include "sim.h"',
     sources=[str(path) for path in FILES if path.suffix == ".c"],
     depends=[str(path) for path in FILES],
     include_dirs=[str(SOURCE), "simulator"],

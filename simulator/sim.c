@@ -51,12 +51,10 @@ static void switch_to(struct sim *sim, struct sim_core *core,
 {
     if ( core->running && core->running != task )
     {
-        core->running->job.is_running = false;
+        core->running->job.hit_rate = 0;
         record_of(core->running)[SIM_JOB_PREEMPTIONS]++;
     }
     core->running = task;
-    if ( task )
-        task->job.is_running = true;
 
     if ( holder != core->holder )
         sim->switched = core->fresh = true;
@@ -277,9 +275,11 @@ static void advance(struct sim *sim, unsigned int index,
     int64_t *record = record_of(task);
 
     if ( stretch->filled )
-        sim_cache_fill(&sim->cache, &task->job, mask, stretch->filled);
+        sim_cache_fill(&sim->cache, &task->job, mask, stretch->filled,
+                       stretch->ns);
 
     task->job.done += stretch->instructions;
+    task->job.hit_rate = sim_job_hit_rate(&task->program, &task->job, stretch);
     task->job.misses += stretch->misses;
     task->job.throttled_ns += stretch->throttled_ns;
     record[SIM_JOB_EXECUTION] += stretch->ns;
@@ -353,7 +353,7 @@ static bool step(struct sim *sim)
             /* With no misses to go by, a job's first ways count as filled. */
             if ( !task->job.done && !task->program.table->knows_memory )
                 sim_cache_fill(&sim->cache, &task->job,
-                               sim->state.layout.masks[i], DNA_MAX_WAYS);
+                               sim->state.layout.masks[i], DNA_MAX_WAYS, 0);
             stretches[i] = try_running(sim, i, total_mbps, span);
             span = stretches[i].ns;
         }

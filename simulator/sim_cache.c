@@ -7,18 +7,23 @@
 /* Less than this part of a way counts as nothing. */
 #define NOTHING 1e-9
 
-/* The least recently used lines go first, so this is the order of eviction. */
-enum age { UNUSED, WAITING, RUNNING, NR_AGES };
+/*
+ * Hits crowd onto some of a job's lines, so only this part of them saves a line
+ * from eviction.  It is the simulator's one fitted number: see bench/on_xen.py.
+ */
+#define SAVING_HITS 0.3
 
 #define for_each_way(way, cache, mask)                                      \
     for ( uint32_t left_ = (mask);                                          \
           left_ && ((way) = &(cache)->ways[__builtin_ctz(left_)]);          \
           left_ &= left_ - 1 )
 
-static enum age age_of(const struct sim_job *job)
-{
-    return job->is_running ? RUNNING : WAITING;
-}
+/* One job's misses over a short time. */
+struct fill {
+    struct sim_job *job;
+    double turnover_ns;         /* the time in which they would fill its mask */
+    double of_unused, of_stale; /* the parts of those lines that they evict */
+};
 
 static void drop(struct sim_way *way, struct sim_part *part)
 {
@@ -46,8 +51,19 @@ static void add(struct sim_way *way, struct sim_job *job, double amount)
     way->parts[way->nr++] = (struct sim_part){ job, amount };
 }
 
-/* Give @job the part of each age's lines in @way that @taken says. */
-static void take(struct sim_way *way, struct sim_job *job, const double *taken)
+/*
+ * The least recently used line is evicted.  So another job's line is at risk
+ * only if it goes without a hit for as long as the mask takes to turn over.
+ */
+static double stale(const struct fill *fill, const struct sim_part *part)
+{
+    double hits = part->job->hit_rate * fill->turnover_ns * SAVING_HITS;
+
+    return part->job == fill->job ? 0
+           : part->amount / (1 + hits * (1 + hits / 2));    /* e^-hits */
+}
+
+static void take(const struct fill *fill, struct sim_way *way)
 {
     double unused = 1, gained = 0;
     unsigned int i;
@@ -55,12 +71,9 @@ static void take(struct sim_way *way, struct sim_job *job, const double *taken)
     for ( i = way->nr; i--; )
     {
         struct sim_part *part = &way->parts[i];
-        double lost = part->amount * taken[age_of(part->job)];
+        double lost = fill->of_stale ? fill->of_stale * stale(fill, part) : 0;
 
         unused -= part->amount;
-        if ( part->job == job )
-            continue;
-
         gained += lost;
         part->amount -= lost;
         part->job->held -= lost;
@@ -68,39 +81,36 @@ static void take(struct sim_way *way, struct sim_job *job, const double *taken)
             drop(way, part);
     }
 
-    gained += unused * taken[UNUSED];
+    gained += unused * fill->of_unused;
     if ( gained > NOTHING )
-        add(way, job, gained);
+        add(way, fill->job, gained);
 }
 
+/* Misses evict unused lines, then other jobs' stale ones, and then their own. */
 void sim_cache_fill(struct sim_cache *cache, struct sim_job *job, uint32_t mask,
-                    double amount)
+                    double amount, double ns)
 {
-    double there[NR_AGES] = { 0 }, taken[NR_AGES], own = 0;
-    unsigned int i, nr = 0;
+    double unused = __builtin_popcount(mask), others = 0;
+    struct fill fill = { job, ns * unused / amount };
     struct sim_way *way;
+    unsigned int i;
 
     for_each_way ( way, cache, mask )
-    {
-        nr++;
         for ( i = 0; i < way->nr; i++ )
         {
-            there[age_of(way->parts[i].job)] += way->parts[i].amount;
-            own += way->parts[i].job == job ? way->parts[i].amount : 0;
+            unused -= way->parts[i].amount;
+            if ( way->parts[i].job != job )
+                others += stale(&fill, &way->parts[i]);
         }
-    }
-    if ( own > nr - NOTHING )
+    if ( unused + others < NOTHING )
         return;
 
-    there[UNUSED] = nr - there[WAITING] - there[RUNNING];
-    for ( i = 0; i < NR_AGES; i++ )
-    {
-        taken[i] = amount >= there[i] ? amount > 0 : amount / there[i];
-        amount = amount > there[i] ? amount - there[i] : 0;
-    }
+    fill.of_unused = amount < unused ? amount / unused : 1;
+    if ( amount > unused )
+        fill.of_stale = amount - unused < others ? (amount - unused) / others : 1;
 
     for_each_way ( way, cache, mask )
-        take(way, job, taken);
+        take(&fill, way);
 }
 
 void sim_cache_forget(struct sim_cache *cache, struct sim_job *job)

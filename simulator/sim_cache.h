@@ -23,9 +23,9 @@ struct sim_cache {
     } ways[DNA_MAX_WAYS];
 };
 
-/* @job fetches @amount into the ways of @mask.  Updates every job's `held`. */
+/* @job fetches @amount into @mask's ways in @ns.  Updates each job's `held`. */
 void sim_cache_fill(struct sim_cache *cache, struct sim_job *job, uint32_t mask,
-                    double amount);
+                    double amount, double ns);
 
 /* @job has ended, so its lines are the first to be evicted. */
 void sim_cache_forget(struct sim_cache *cache, struct sim_job *job);

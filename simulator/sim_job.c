@@ -8,10 +8,10 @@
 #define MAX_GAIN    0.5
 /* Keeps rounding from leaving a way just short of full. */
 #define NEARLY      1e-6
+/* With one way, an inclusive cache also takes lines from the private ones. */
+#define FEW_WAYS    2
 
-double TUNE[8] = { 0, 1, 0, 1 };
-
-/* The ways' worth of lines that the job has touched: its misses with all ways. */
+/* The ways' worth of lines that it has touched: its misses with all ways. */
 static double footprint(const struct sim_program *program, double done)
 {
     const struct dna_table *table = program->table;
@@ -28,16 +28,34 @@ static double footprint(const struct sim_program *program, double done)
 }
 
 /*
- * A job runs as its table says for the ways that its lines fill, until its own
- * misses have filled the rest.  If it has lost no line then it runs as for all
- * its ways, since the table includes the first fill.
+ * A job runs as its table says for as many ways as its lines fill, wherever
+ * they are.  If it has lost no line it needs no more, since the table includes
+ * the first fill.
  */
-static unsigned int useful_ways(double held, double touched, unsigned int ways)
+static unsigned int useful_ways(double held, double touched, unsigned int own,
+                                unsigned int all)
 {
-    if ( held + NEARLY + TUNE[0] >= ways || held + NEARLY + TUNE[2] >= touched )
-        return ways;
+    unsigned int filled = held + NEARLY;
 
-    return held + TUNE[0] < 1 ? 1 : held + NEARLY + TUNE[0];
+    if ( held + NEARLY >= touched )
+        return held > own + NEARLY ? all : own;
+
+    return filled > all ? all : filled ?: 1;
+}
+
+/* Its hits are the misses that it would add if it had hardly any cache. */
+double sim_job_hit_rate(const struct sim_program *program,
+                        const struct sim_job *job,
+                        const struct sim_stretch *stretch)
+{
+    const struct dna_table *table = program->table;
+    const struct dna_phase *bare = dna_table_phase(
+        table, table->ways < FEW_WAYS ? 1 : FEW_WAYS, table->bandwidth,
+        job->done);
+    double hits = bare->misses * 1e-6 * stretch->instructions - stretch->misses;
+
+    return hits > 0 && job->held > NEARLY
+           ? hits / stretch->ns / (job->held * program->way_misses) : 0;
 }
 
 static double slowdown(const struct dna_cell *cell, double variation)
@@ -57,14 +75,14 @@ struct sim_stretch sim_job_run(const struct sim_program *program,
     const struct dna_phase *phase = NULL, *last = NULL;
     struct sim_stretch out = { .ns = span_ns };
     double done = job->done, left = span_ns, factor = 1;
-    double touched = program->way_misses && job->held + NEARLY < share.ways
-                     ? footprint(program, done) : 0;
+    double touched = program->way_misses ? footprint(program, done) : 0;
     unsigned int ways = 0;
 
     while ( left > 0 )
     {
-        double held = job->held + out.filled;
-        unsigned int useful = useful_ways(held, touched, share.ways);
+        double held = fmin(job->held + out.filled, fmax(job->held, share.ways));
+        unsigned int useful = useful_ways(held, touched, share.ways,
+                                          table->ways);
         double ns, idle, waits, misses, fills, count;
 
         if ( useful != ways )
@@ -81,7 +99,7 @@ struct sim_stretch sim_job_run(const struct sim_program *program,
         ns = factor * 1e9 / phase->rate;
         misses = phase->misses * 1e-6;
         idle = ns * phase->throttled * 1e-6;
-        waits = misses * wait_ns * TUNE[3];
+        waits = misses * wait_ns;
         ns += waits > idle ? waits - idle : 0;
         /* A table with no misses is taken to use all its bandwidth. */
         fills = !program->way_misses ? 0
@@ -92,8 +110,9 @@ struct sim_stretch sim_job_run(const struct sim_program *program,
         count = phase->last > done ? phase->last - done : 0;
         if ( ways < share.ways && fills )
         {
-            double wanted = (touched - TUNE[2] < ways + 1 - TUNE[0] ? touched - TUNE[2] : ways + 1 - TUNE[0]) - held;
+            double wanted = fmin(touched, ways + 1) - held;
 
+            fills /= program->refill;
             count = wanted < count * fills ? wanted / fills : count;
         }
         if ( count * ns > left )

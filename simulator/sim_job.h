@@ -13,12 +13,14 @@ struct sim_program {
     double way_misses;
     /* The misses that one bandwidth partition allows in a nanosecond. */
     double unit_misses;
+    /* The factor on the time to fill ways that are new, or were lost. */
+    double refill;
 };
 
 /* A job's progress so far.  It starts as zeros. */
 struct sim_job {
     double variation;           /* from -1 to 1 */
-    bool is_running;
+    double hit_rate;            /* on each of its cached lines, in a ns */
     double held;                /* ways' worth of its lines in the cache */
     double done, misses, throttled_ns;
 };
@@ -31,6 +33,11 @@ struct sim_stretch {
     double lines;               /* at the bus */
     double filled;              /* ways' worth of lines fetched */
 };
+
+/* How often each of @job's cached lines was hit in @stretch. */
+double sim_job_hit_rate(const struct sim_program *program,
+                        const struct sim_job *job,
+                        const struct sim_stretch *stretch);
 
 /*
  * What @job would do in @span_ns, or until it finishes, if each miss waited

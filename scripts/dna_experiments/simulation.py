@@ -86,7 +86,8 @@ def periodic_tasks(plan: ExperimentPlan, spec: RunSpec) -> list[Periodic]:
                 period_ns=period_ns,
                 deadline_ns=task.deadline_us * 1000 or period_ns,
                 variation=_variation(f"{spec.seed} {number}", jobs),
-                way_kib=(platform.way_kib or plan.file.way_kib) * plan.file.refill,
+                way_kib=platform.way_kib or plan.file.way_kib,
+                refill=plan.file.refill,
                 unit_mbps=platform.unit_mbps or plan.unit_mbps,
             )
         )

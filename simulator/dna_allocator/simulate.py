@@ -37,8 +37,10 @@ class Periodic(NamedTuple):
     variation: NDArray[np.float64]
     """For each job, from -1 for the fastest run to 1 for the table's worst."""
     way_kib: float = 0
-    """How much it must fetch to fill a way. With 0, new ways are useful at once."""
+    """With 0, new ways are useful at once."""
     unit_mbps: float = 70
+    refill: float = 1
+    """The factor on the time to fill ways."""
     actual: native.LoadedTable | None = None
     """How the program really runs, if not as its table says."""
     holds_core: bool = False
@@ -85,8 +87,9 @@ def simulate(
         owned, tasks, variations, np.split(records, np.cumsum(counts)[:-1]), strict=True
     ):
         own.table, own.core, own.holds_core = task.table.pointer, task.core, task.holds_core
-        misses = task.way_kib * 1024 / LINE_BYTES, task.unit_mbps / 1e3 / LINE_BYTES
-        own.program = ((task.actual or task.table).pointer, *misses)
+        way_misses = task.way_kib * 1024 / LINE_BYTES if task.refill else 0
+        unit_misses = task.unit_mbps / 1e3 / LINE_BYTES
+        own.program = ((task.actual or task.table).pointer, way_misses, unit_misses, task.refill)
         own.jobs = (task.offset_ns, task.period_ns, task.deadline_ns, len(variation), 0)
         own.variation, own.records = _pointer("double", variation), _pointer("int64_t", rows)
 
