@@ -21,7 +21,7 @@ files = $(shell find $(1) -type f -not -name '*.pyc')
 	without-vcat python shell tables patches clean FORCE
 
 help:
-	@echo 'make demo      profile a program and compare the policies on the emulator (out/demo/)'
+	@echo 'make demo      profile programs and compare the policies on the emulator (out/demo/)'
 	@echo 'make test      linters, type checker and all tests'
 	@echo 'make check     linters, type checker and the tests that need no Xen build'
 	@echo 'make soak      10,000 random operations on a debug Xen'

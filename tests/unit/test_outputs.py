@@ -208,10 +208,20 @@ def test_a_finished_demo_removes_only_its_own_measurements(finished_demo, experi
     assert contents(finished_demo) == unfinished
 
 
-@pytest.mark.parametrize("name", ["jobs.csv", "demo.toml", "xz.dna", "runs/notes.txt"])
+@pytest.mark.parametrize("name", ["jobs.csv", "experiment.toml", "xz.dna", "runs/notes.txt"])
 def test_the_demo_removes_nothing_if_a_users_file_is_in_the_way(finished_demo, name):
     put(finished_demo / name)
     before = contents(finished_demo)
     with pytest.raises(DnaError, match=name):
         demo.prepare(finished_demo)
     assert before.items() <= contents(finished_demo).items()
+
+
+def test_the_demo_sets_the_simulators_misses_beside_those_that_were_stored(experiment, tmp_path):
+    experiment.write_text(
+        f'tables = ["{SHIPPED}/xz.dna"]\npolicies = ["even", "pace"]\nduration_s = 0.15\n'
+        '[[tasks]]\ntable = "xz"\nperiod_ms = 50\n'
+    )
+    dna("run", experiment, "-o", tmp_path / "late")
+    row = demo.side_by_side(read_results(tmp_path / "late")).splitlines()[-1]
+    assert row.split()[1:] == ["3", "3", "(3)", "3", "(3)"]
