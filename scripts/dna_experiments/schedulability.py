@@ -39,7 +39,8 @@ class Verdict(NamedTuple):
 
 def lack_of(table: Table) -> str | None:
     """What keeps the static test from relying on a table, if anything does."""
-    if not table.knows_memory or not table.latency.points:
+    sizes = table.platform.way_kib, table.platform.unit_mbps
+    if not (table.knows_memory and table.latency.points and all(sizes)):
         return "does not say how the memory bus slows it"
     if table.notes.get("runs", 1) < 2:
         return "has one run's times and no worst"
@@ -64,6 +65,8 @@ def _overloaded(
 
 def _fullest(tests: dict[int, native.CoreTest]) -> str:
     core = max(tests, key=lambda core: (not tests[core].passes, sum(tests[core].costs.values())))
+    if tests[core].unbounded:
+        return f"core {core} has a task that blocks, and the refills after that have no bound"
     costs = tests[core].costs
     parts = ", ".join(f"{cost:.3f} {COSTS[name]}" for name, cost in costs.items() if cost >= 5e-4)
     return f"core {core} needs at most {sum(costs.values()):.3f} ({parts})"

@@ -139,6 +139,8 @@ class CoreTest(NamedTuple):
     share: Share
     passes: bool
     costs: dict[str, float]
+    unbounded: bool
+    """A job that blocks shares the core, so its refills have no bound."""
 
 
 def policies() -> list[str]:
@@ -252,7 +254,8 @@ def static_test(
         verdict, share = lib.dna_test_core(state, core, loads, len(loads)), state.fixed[core]
         names = ("table", "bus", "refill", "blocked", "xen")
         costs = {name: getattr(verdict, name) / 1e6 for name in names}
-        found[core] = CoreTest(Share(share.ways, share.bandwidth), verdict.passes, costs)
+        own = Share(share.ways, share.bandwidth)
+        found[core] = CoreTest(own, verdict.passes, costs, verdict.unbounded)
     return found
 
 

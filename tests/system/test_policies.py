@@ -257,3 +257,21 @@ def test_pace_follows_a_program_that_is_longer_than_its_table(xen):
         for job in (0, 1)
     ]
     assert 2e7 < moved[0] < 2.5e7 < length / 2 < moved[1] < length / 2 + 5e6
+
+
+def test_a_core_that_idles_briefly_keeps_its_share_for_its_next_job(xen):
+    xen.load(make_table(lambda w, b: [(1e9, 1e9)], "flat"))
+    xen.do("dna-policy dna")
+
+    def run(period_us):
+        xen.do("dna-unbind dna-guest all")
+        xen.bind(1, 1, "short", f"{period_us}us", "-t flat")
+        jobs = xen.release("-n 5 --log-decisions")[1:]  # The first job is slower.
+        first, last = jobs[0]["start_ns"], jobs[-1]["start_ns"]
+        own = [cores[0] for cores in decisions(xen) if first < cores[0]["time_ns"] < last]
+        longest_us = max(job["finish_ns"] - job["release_ns"] for job in jobs) // 1000
+        return longest_us, sum(not record["ways"] for record in own)
+
+    longest_us, idle = run(50_000)
+    assert idle == 3
+    assert run(longest_us + 1200)[1] == 0

@@ -129,7 +129,7 @@ def experiment(folder, policy, *tasks):
     [
         ({"nap": 100}, "unlikely"),
         ({"nap": 220}, "schedulable"),
-        ({"nap": 400, "busy": 400}, "schedulable"),
+        ({"nap": 400, "busy": 400}, "likely"),
         # This fits only if busy runs during the nap, and equal deadlines do not promise that.
         ({"nap": 300, "busy": 300}, "unknown"),
     ],

@@ -18,7 +18,7 @@ LIMITS = native.Limits()
 
 
 def varying():
-    """Jobs take 8 ms on average and 10 at worst, whatever their share. The test allows 13.24."""
+    """Jobs take 8 ms on average and 10 at worst, whatever their share. The test allows 14.3."""
     table = with_memory(make_table(lambda w, b: [(8e6, 1e9)], "t"))
     cells = {config: replace(cell, worst_ns=10**7) for config, cell in table.cells.items()}
     return replace(table, cells=cells)
@@ -41,9 +41,9 @@ def check(tmp_path):
 
 @pytest.mark.parametrize("policy", ["vc2m", "even", "pace"])
 def test_fixed_shares_and_pace_get_the_static_test_with_no_hyperperiod(check, policy):
-    said = "schedulable core 0 needs at most 0.993 (0.900 running, 0.093 Xen)"
-    assert check(policy, "period_ms = 20.001", "period_ms = 40.003") == said
-    assert check(policy, "period_ms = 20", "period_ms = 39").startswith("likely no miss")
+    said = "schedulable core 0 needs at most 0.975 (0.818 running, 0.157 Xen)"
+    assert check(policy, "period_ms = 22.001", "period_ms = 44.003") == said
+    assert check(policy, "period_ms = 21", "period_ms = 42").startswith("likely no miss")
     said = "unschedulable core 0 has a utilisation of 1.011"
     assert check(policy, "period_ms = 15", "period_ms = 29") == said
 
@@ -52,7 +52,7 @@ def test_short_deadlines_and_tasks_that_leave_are_not_judged_by_utilisation(chec
     short = "period_ms = 100, deadline_ms = {}"
     assert check("vc2m", short.format(14), short.format(19)).startswith("unlikely in simulation")
     assert check("vc2m", short.format(14), short.format(21)).startswith("likely")
-    assert check("vc2m", short.format(14), short.format(29)).startswith("schedulable")
+    assert check("vc2m", short.format(15), short.format(31)).startswith("schedulable")
     in_turn = "period_ms = 12, stop_s = 1", "period_ms = 12, start_s = 2"
     assert check("vc2m", *in_turn).startswith("likely")
 

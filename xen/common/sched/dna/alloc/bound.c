@@ -3,8 +3,14 @@
 
 #include "bound.h"
 
-/* Of a job's time, for Xen's ticks and decisions and for housekeeping. */
-#define XEN_PERCENT         2
+/*
+ * These are above the most that we have measured on the emulator: Xen's time in
+ * a tick, housekeeping's part of a job's time, and the time for a job to wake
+ * and to wait for its siblings' locks.
+ */
+#define TICK_COST_NS        20000
+#define HOUSEKEEPING_PART   200
+#define JOB_COST_NS         1000000
 
 /* Of the gap between a table's mean and worst, for pages that no run had. */
 #define SPREAD_PERCENT      100
@@ -78,7 +84,9 @@ static struct dna_cost cost_of(const struct dna_state *state, unsigned int core,
 
     cost.bus = smaller(cost.bus, MAX_COST_NS);
     /* A job can find its first tick's budget spent, or its share not given. */
-    cost.xen = (cost.table + cost.bus) * XEN_PERCENT / 100 + state->tick;
+    cost.xen = state->tick + JOB_COST_NS +
+               (cost.table + cost.bus) / (state->tick ?: 1) * TICK_COST_NS +
+               (cost.table + cost.bus) / HOUSEKEEPING_PART;
 
     return cost;
 }
@@ -99,13 +107,12 @@ static int64_t deadline_of(const struct dna_load *task)
     return task->deadline ?: task->period;
 }
 
-/* How a full bus's wait compares with that in the table's bus_ns. */
+/* How the core's worst wait compares with that in the table's bus_ns. */
 static uint32_t bus_factor(const struct dna_state *state,
                            const struct dna_table *table, unsigned int core)
 {
-    uint32_t saturated = table->curve.points[table->curve.nr - 1].wait_ns;
-
-    return dna_part(worst_wait(state, table, core), saturated ?: 1, DNA_ONE);
+    return dna_part(worst_wait(state, table, core),
+                    dna_longest_wait_ns(&table->curve) ?: 1, DNA_ONE);
 }
 
 /*
@@ -153,9 +160,12 @@ struct dna_verdict dna_test_core(struct dna_state *state, unsigned int core,
             if ( refills[j] > refill &&
                  deadline_of(own[j]) > deadline_of(own[i]) )
                 refill = refills[j];
-        /* A job that blocks lets others in, and then preempts them again. */
-        if ( own[i]->table->blocked_worst_ns > state->tick && nr > 1 )
-            refill += 2 * reserve->refill_ns;
+        /*
+         * Each time that a job blocks, it and the one that runs meanwhile can
+         * evict each other's lines.  No table says how often that is.
+         */
+        if ( nr > 1 && (int64_t)own[i]->table->blocked_worst_ns > state->tick )
+            verdict.unbounded = true;
         cost = cost_of(state, core, own[i]->table, state->fixed[core], refill);
 
         add_load(&verdict.table, cost.table, period);
@@ -169,7 +179,8 @@ struct dna_verdict dna_test_core(struct dna_state *state, unsigned int core,
         };
     }
 
-    verdict.passes = verdict.table + verdict.bus + verdict.refill +
+    verdict.passes = !verdict.unbounded &&
+                     verdict.table + verdict.bus + verdict.refill +
                      verdict.blocked + verdict.xen <= DNA_MILLION &&
                      dna_spare_time(due, nr, 0) >= 0;
 
@@ -184,7 +195,7 @@ struct dna_due dna_reserved_due(const struct dna_state *state,
                                 unsigned int core, const struct dna_jobs *jobs,
                                 const struct dna_table *table, uint64_t done)
 {
-    /* In Xen a new policy may be clearing the share while we read it. */
+    /* In Xen a new policy may be replacing the share while we read it. */
     struct dna_share share = state->fixed[core];
     int64_t whole, past;
 

@@ -23,13 +23,15 @@ struct dna_cost {
 /* What the test found for one core. */
 struct dna_verdict {
     uint32_t table, bus, refill, blocked, xen;      /* millionths of the core */
+    bool unbounded;             /* a job that blocks shares the core */
     bool passes;
 };
 
 /* Does the table hold all that the test needs? */
 static inline bool dna_can_bound(const struct dna_table *table)
 {
-    return table->knows_memory && table->curve.nr;
+    return table->knows_memory && table->curve.nr && table->way_kib &&
+           table->unit_mbps;
 }
 
 /*

@@ -71,13 +71,12 @@ uint32_t dna_wait_ns(const struct dna_curve *curve, uint64_t total_mbps,
 void dna_sum_memory(const struct dna_table *table, struct dna_cell *cell,
                     struct dna_phase *phase, uint64_t before)
 {
-    const struct dna_curve *curve = &table->curve;
     uint64_t length = phase->last - before;
     uint64_t misses = millionths(length, phase->misses);
     uint64_t idle = millionths(dna_duration(length, phase->rate),
                                phase->throttled);
     uint64_t waits = (misses < DNA_MAX_RUN_NS ? misses : DNA_MAX_RUN_NS) *
-                     (curve->nr ? curve->points[curve->nr - 1].wait_ns : 0);
+                     dna_longest_wait_ns(&table->curve);
 
     if ( phase + 1 < table->phases + cell->first_phase + cell->nr_phases )
         phase->misses_after = dna_misses_left(phase + 1, phase->last);

@@ -66,7 +66,7 @@ struct dna_curve {
 /* One configuration of ways and bandwidth. */
 struct dna_cell {
     uint64_t mean_ns, worst_ns;
-    uint64_t bus_ns;            /* what a saturated bus would add to them */
+    uint64_t bus_ns;            /* what the longest waits would add to them */
     uint32_t first_phase, nr_phases;
 };
 
@@ -120,6 +120,12 @@ uint64_t dna_misses_left(const struct dna_phase *phase, uint64_t done);
  */
 uint32_t dna_wait_ns(const struct dna_curve *curve, uint64_t total_mbps,
                      uint64_t others_mbps);
+
+/* The most that dna_wait_ns() can give. */
+static inline uint32_t dna_longest_wait_ns(const struct dna_curve *curve)
+{
+    return dna_wait_ns(curve, DNA_MAX_MBPS, DNA_MAX_MBPS);
+}
 
 /*
  * Fill in the sums that depend on a phase's memory use.  A cell's phases must

@@ -24,15 +24,17 @@ static bool is_past_table(const struct dna_task *task)
 {
     const struct dna_table *table = task->table;
     const struct dna_usage *usage = &task->head.usage;
+    /* Preemption can keep a job from ever filling more than one way. */
+    unsigned int ways = task->head.response.preemptions
+                        ? 1 : ACCESS_ONCE(usage->min_share.ways);
     /* A job that has had no share of its own is judged by the smallest one. */
-    const struct dna_cell *slowest =
-        dna_table_cell(table, ACCESS_ONCE(usage->min_share.ways) ?: 1,
-                       ACCESS_ONCE(usage->min_share.bandwidth) ?: 1);
+    const struct dna_cell *slowest = dna_table_cell(
+        table, ways ?: 1, ACCESS_ONCE(usage->min_share.bandwidth) ?: 1);
 
     return usage->instructions >
            table->longest + table->longest / EXTRA_INSTRUCTIONS_DIVISOR ||
            /* Add a tick, since others may have spent the first budget. */
-           usage->time > TIME_FACTOR * slowest->worst_ns +
+           usage->time > TIME_FACTOR * slowest->worst_ns + slowest->bus_ns +
                          MICROSECS(dna.params.tick_us);
 }
 

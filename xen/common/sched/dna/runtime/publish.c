@@ -71,19 +71,24 @@ static struct dna_task *imminent_task(const struct dna_core *core, s_time_t now)
 
 /*
  * If no job runs, one that has blocked or run out of budget stays the holder
- * for a while: see SHARE_KEPT in edf.c.  Failing that, one that is about to be
- * released takes the share over.
+ * for a while: see SHARE_KEPT in edf.c.  Under a guarantee it stays until it
+ * ends, so that the policy sees its spare time.  Failing that, a job that is
+ * about to be released takes the share over.
  */
 struct dna_task *dna_share_holder(const struct dna_core *core, s_time_t now)
 {
     struct dna_task *last = core->published.task;
+    bool is_kept = now < core->decider.kept_until;
 
-    if ( core->edf.job || !last || now >= core->decider.kept_until )
+    if ( core->edf.job || !last )
         return core->edf.job;
 
-    return last->jobs.completed == core->published.job &&
-           dna_head_is_released(&last->jobs, now)
-           ? last : imminent_task(core, now);
+    if ( last->jobs.completed == core->published.job &&
+         dna_head_is_released(&last->jobs, now) )
+        return is_kept || (core->cache->state.guaranteed && !last->overrun)
+               ? last : NULL;
+
+    return is_kept ? imminent_task(core, now) : NULL;
 }
 
 void dna_publish(struct dna_core *core, s_time_t now)
