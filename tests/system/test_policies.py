@@ -9,6 +9,7 @@ import pytest
 import oracle
 from dna_allocator import native
 from dna_tables.table import read_table, write_table
+from dna_targets.xen import GUEST
 from helpers import SHIPPED, dna, load, make_table
 from system.rig import MS, late, of
 
@@ -264,7 +265,7 @@ def test_a_core_that_idles_briefly_keeps_its_share_for_its_next_job(xen):
     xen.do("dna-policy dna")
 
     def run(period_us):
-        xen.do("dna-unbind dna-guest all")
+        xen.do(f"dna-unbind {GUEST} all")
         xen.bind(1, 1, "short", f"{period_us}us", "-t flat")
         jobs = xen.release("-n 5 --log-decisions")[1:]  # The first job is slower.
         first, last = jobs[0]["start_ns"], jobs[-1]["start_ns"]
