@@ -26,7 +26,7 @@ def test_a_bomb_next_door_cannot_evict_a_partition(xen):
         return of(1, xen.release("-n 1 --cold"))[0]
 
     # The victim starts once the bombs are in full flow. It fits its ways whichever pages it gets.
-    xen.bind(1, 1, "bench-medium", options="-o 40ms")
+    xen.bind(1, 1, "bench-medium", options="-o 80ms")
     alone = victim("static 1=14,11")
     for vcpu in (2, 3, 4):
         xen.bind(vcpu, vcpu, "bomb")
