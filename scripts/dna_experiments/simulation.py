@@ -22,8 +22,8 @@ from dna_tables.table import read_table
 
 MAX_JOBS = 5 * 10**6
 MAX_WORK_NS = 1e18
-HOST_S_PER_TICK = 1.2e-6
-"""About how long this machine takes to simulate one tick of four cores."""
+HOST_S_PER_TICK, HOST_S_PER_FIXED_TICK = 4e-6, 0.7e-6
+"""About how long it takes to simulate one tick of four cores, with decisions and without."""
 LOGGED_NS = (0, 10**10)
 """The part of a run whose decisions are stored, if any are."""
 
@@ -56,8 +56,8 @@ def _build() -> str:
 
 def estimate_s(plan: ExperimentPlan, runs: Sequence[Run]) -> float:
     ticking = sum(not native.is_planned(plan.file.variants[run.variant].policy) for run in runs)
-    ticks = ticking * plan.file.duration_s * 1000 * plan.file.cores / 4
-    return ticks * HOST_S_PER_TICK + len(runs) * 0.01
+    tick_s = ticking * HOST_S_PER_TICK + (len(runs) - ticking) * HOST_S_PER_FIXED_TICK
+    return tick_s * plan.file.duration_s * 1000 * plan.file.cores / 4 + len(runs) * 0.01
 
 
 def _variation(key: str, jobs: int) -> NDArray[np.float64]:

@@ -250,7 +250,7 @@ def test_pace_follows_a_program_that_is_longer_than_its_table(xen):
     xen.load(make_table(lambda w, b: [(1e12, 1e9 + 1e6 * w)], "steady"))
     xen.bind(1, 1, "long", "80ms", "-t short")
     xen.bind(2, 2, "long", "80ms", "-t steady")
-    xen.do("dna-policy pace urgency=0 replan=0 ahead=1")
+    xen.do("dna-policy pace urgency=0 replan=0 ahead=1 margin=0")
     length = of(1, xen.release("-n 2 -l"))[0]["instructions"]
     pairs = [cores[0] for cores in decisions(xen) if cores[0]["ways"] and cores[1]["ways"]]
     moved = [

@@ -101,9 +101,18 @@ static uint32_t urgency_of(const struct dna_state *state,
     /* The extra time keeps a few ticks from counting for much. */
     uint64_t taken = core->taken_ns + OBSERVED_NS / 4;
     uint64_t soonest = core->soonest_ns + OBSERVED_NS / 4;
+    int64_t demand = running->demand * (100ULL + state->params[HEADROOM]) / 100;
+    int64_t corrected = demand * min64(taken, 2 * soonest) / soonest;
 
-    return min64(running->demand * (100ULL + state->params[HEADROOM]) / 100 *
-                 min64(taken, 2 * soonest) / soonest, TOP_URGENCY);
+    /*
+     * The correction sets in between a quarter and a half of full load.  Below
+     * that it would only let a guest take resources from others by sleeping.
+     */
+    if ( 4 * demand > DNA_ONE )
+        demand += (corrected - demand) *
+                  (int64_t)min64(4 * demand - DNA_ONE, DNA_ONE) / DNA_ONE;
+
+    return min64(demand, TOP_URGENCY);
 }
 
 static bool is_far_behind(const struct dna_state *state,
