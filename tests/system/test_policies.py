@@ -9,9 +9,8 @@ import pytest
 import oracle
 from dna_allocator import native
 from dna_tables.table import read_table, write_table
-from dna_targets.xen import GUEST
 from helpers import SHIPPED, dna, load, make_table
-from system.rig import MS, late, of
+from system.rig import GUEST, MS, late, of
 
 MIX = ("controller", "cache-bench", "stream-filter", "xz")
 

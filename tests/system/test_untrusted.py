@@ -72,7 +72,7 @@ def test_a_guest_that_blocks_and_wakes_slows_a_neighbour_by_under_5_percent(xen,
     for core in (3, 4):
         xen.bind(core, core, "long", options="-t slope")
     _, undisturbed = run(xen, "read-16-40000 -p 10s -t slope")
-    for flapper in ("flap-3000", "flap-40-1100", "flap-5-11000"):
+    for flapper in ("flap-3000", "flap-100-1100", "flap-12-11000"):
         (job,), victim = run(xen, f"{flapper} -p 10s -t slope")
         print(policy, flapper, victim["execution_ns"] / undisturbed["execution_ns"])
         assert job["finish_ns"] > victim["finish_ns"]
