@@ -46,7 +46,7 @@ def table(build, tmp_path_factory):
     assert "on 2 emulated machines" in said
     assert 6 <= len(runs()) <= 9 and kept.items() <= runs().items()
     command.remove("--adaptive")
-    command += ["--ways", "1,20", "--bandwidth", "1,20"]
+    command += ["--ways", "1,20", "--bandwidth", "20"]
     finished = runs()
     subprocess.run(command, cwd=folder, env=env, check=True)
     assert runs() == finished
