@@ -97,7 +97,7 @@ def test_the_bus_is_charged_as_if_the_others_used_their_budgets_unless_throttlin
 
     # Each of 20,000 misses waits 70 ns for the other core's 700 MB/s, or twice that at worst.
     assert 0.0139 <= costs((missing(0), 100))["bus"] <= 0.028
-    assert costs((missing(150_000), 100))["bus"] == 0
+    assert costs((missing(300_000), 100))["bus"] == 0
 
 
 def test_a_task_is_charged_for_the_useful_ways_of_those_that_it_can_preempt():
@@ -152,7 +152,7 @@ def test_pace_lends_while_a_core_has_time_and_takes_back_in_time():
     def run(first):
         tasks = [
             Periodic(load(first), 0, 0, 220 * MS, 220 * MS, np.zeros(1), 256),
-            Periodic(load(keen), 1, 0, 600 * MS, 600 * MS, np.zeros(1), 256),
+            Periodic(load(keen), 1, 0, 420 * MS, 420 * MS, np.zeros(1), 256),
         ]
         jobs, log = simulate("pace", LIMITS, 2, tasks, (0, 200 * MS), {"urgency": 0})
         return jobs["finish_ns"][0] / MS, log["ways"][::2]

@@ -176,14 +176,16 @@ def test_written_tasks_join_and_leave(tmp_path):
     assert int(leaving[-1]["release_ns"]) < 7e8 <= int(leaving[-1]["deadline_ns"])
 
 
-def test_the_refill_cost_slows_dna_and_not_a_static_policy(tmp_path):
+def test_the_refill_cost_slows_dna_more_than_a_static_policy(tmp_path):
     text = GOOD.replace('"dna"]', '"vc2m", "dna"]').replace("[1]", "[2.4]")
     totals = {"vc2m": [], "dna": []}
     for refill in (0, 1, 2):
         jobs = jobs_of(tmp_path, f"{text}refill = {refill}", f"out{refill}")
         for policy, own in totals.items():
             own.append(sum(int(job["execution_ns"]) for job in jobs if job["policy"] == policy))
-    assert len(set(totals["vc2m"])) == 1
+    # Under fixed shares, only a preempted job has ways to fill again.
+    fixed, moving = (own[2] / own[0] - 1 for own in totals.values())
+    assert 0 < fixed < moving / 2
     assert totals["dna"][0] < totals["dna"][1] < totals["dna"][2]
 
 
