@@ -26,7 +26,7 @@ def test_bad_tables_are_refused_with_the_reason(xen):
         (b"", "empty"),
         (b"ways,bandwidth\n" * 20, "not a DNA phase table"),
         (bytes(3 << 20), "limit of 2 MiB"),
-        (patched(to_bytes(flat()), 144 + 400 * 24 + 8, "<Q", 0), "rate"),
+        (patched(to_bytes(flat()), 216 + 400 * 24 + 8, "<Q", 0), "rate"),
         (to_bytes(flat(grid=(11, 20))), "does not cover this host's 20 x 20"),
         (to_bytes(flat(platform=Platform("Another Xeon", 2048, 70))), "another platform"),
         (good, "already loaded"),

@@ -178,6 +178,7 @@ def test_written_tasks_join_and_leave(tmp_path):
 
 def test_the_refill_cost_slows_dna_more_than_a_static_policy(tmp_path):
     text = GOOD.replace('"dna"]', '"vc2m", "dna"]').replace("[1]", "[2.4]")
+    text = text.replace("xz.dna", str(SHIPPED / "sort.dna"))
     totals = {"vc2m": [], "dna": []}
     for refill in (0, 1, 2):
         jobs = jobs_of(tmp_path, f"{text}refill = {refill}", f"out{refill}")
