@@ -21,7 +21,7 @@ from mixes import EXAMPLE
 
 DURATION_S = 0.5
 # Each of these sets has all its periods scaled until it only just passes.
-AT_THE_LIMIT = {"policies": ["vc2m", "even", "pace"], "utilizations": [2.0], "tasksets": 24}
+AT_THE_LIMIT = {"policies": ["vc2m", "even", "pace"], "utilizations": [2.0], "tasksets": 25}
 # These are run as they are drawn, unless their tables alone overload a core.
 AS_DRAWN = {"policies": ["vc2m"], "utilizations": [n / 5 for n in range(5, 14)], "tasksets": 6}
 SLOWEST, FASTEST, STEPS = 4.0, 0.5, 10
