@@ -4,9 +4,9 @@
 #include "bound.h"
 
 /*
- * These are above the most that we have measured on the emulator: Xen's time in
- * a tick, housekeeping's part of a job's time, and the time for a job to wake
- * and to wait for its siblings' locks.
+ * Allowances for Xen's time in a tick, housekeeping's part of a job's time, and
+ * the time for a job to wake and to wait for its siblings' locks.  They exceed
+ * the means on the emulator, but a single job can take more of any one of them.
  */
 #define TICK_COST_NS        20000
 #define HOUSEKEEPING_PART   200
