@@ -106,7 +106,10 @@ uint32_t dna_demand(struct dna_due *, unsigned int, int64_t);
 #define SIM_JOB_COLUMNS ...
 #define SIM_LOG_COLUMNS ...
 
-struct sim_program { const struct dna_table *table; double way_misses, unit_misses, refill; };
+struct sim_program {
+    const struct dna_table *table;
+    double way_misses, unit_misses, refill, xen, housekeeping;
+};
 struct sim_task {
     const struct dna_table *table;
     struct sim_program program;

@@ -249,11 +249,13 @@ static void finish(struct sim *sim, struct sim_core *core, int64_t now)
     record[SIM_JOB_MISSES] = task->job.misses;
     record[SIM_JOB_QUEUED] = before > release ? before - release : 0;
     record[SIM_JOB_THROTTLED] = task->job.throttled_ns;
-    record[SIM_JOB_RUNNING] = record[SIM_JOB_EXECUTION] -
-                              record[SIM_JOB_THROTTLED];
     record[SIM_JOB_PREEMPTED] = now - release - record[SIM_JOB_QUEUED] -
                                 record[SIM_JOB_BLOCKED] -
                                 record[SIM_JOB_EXECUTION];
+    record[SIM_JOB_RUNNING] = record[SIM_JOB_EXECUTION] -
+                              record[SIM_JOB_THROTTLED] - record[SIM_JOB_XEN] -
+                              record[SIM_JOB_HOUSEKEEPING];
+    record[SIM_JOB_EXECUTION] -= record[SIM_JOB_HOUSEKEEPING];
 
     dna_learn_length(&task->jobs, task->table, record[SIM_JOB_INSTRUCTIONS]);
     task->jobs.completed++;
@@ -273,6 +275,9 @@ static void advance(struct sim *sim, unsigned int index,
     struct dna_share share = sim->shares[index];
     uint32_t mask = sim->state.layout.masks[index];
     int64_t *record = record_of(task);
+    int64_t awake = stretch->ns - stretch->throttled_ns;
+    int64_t xen = awake * task->program.xen;
+    int64_t housekeeping = awake * task->program.housekeeping;
 
     if ( stretch->filled )
         sim_cache_fill(&sim->cache, &task->job, mask, stretch->filled,
@@ -283,8 +288,11 @@ static void advance(struct sim *sim, unsigned int index,
     task->job.misses += stretch->misses;
     task->job.throttled_ns += stretch->throttled_ns;
     record[SIM_JOB_EXECUTION] += stretch->ns;
-    record[SIM_JOB_WAYS] += stretch->ns * share.ways;
-    record[SIM_JOB_BANDWIDTH] += stretch->ns * share.bandwidth;
+    record[SIM_JOB_XEN] += xen;
+    record[SIM_JOB_HOUSEKEEPING] += housekeeping;
+    record[SIM_JOB_WAYS] += (stretch->ns - xen - housekeeping) * share.ways;
+    record[SIM_JOB_BANDWIDTH] += (stretch->ns - xen - housekeeping) *
+                                 share.bandwidth;
     core->mbps = stretch->lines * DNA_LINE_BYTES * 1e3 / stretch->ns;
 
     if ( stretch->finished )

@@ -99,7 +99,7 @@ struct sim_stretch sim_job_run(const struct sim_program *program,
         ns = factor * 1e9 / phase->rate;
         misses = phase->misses * 1e-6;
         idle = ns * phase->throttled * 1e-6;
-        waits = misses * wait_ns;
+        waits = misses * wait_ns + ns * (program->xen + program->housekeeping);
         ns += waits > idle ? waits - idle : 0;
         /* A table with no misses is taken to use all its bandwidth. */
         fills = !program->way_misses ? 0

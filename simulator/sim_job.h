@@ -15,6 +15,8 @@ struct sim_program {
     double unit_misses;
     /* The factor on the time to fill ways that are new, or were lost. */
     double refill;
+    /* The parts of its time that Xen and housekeeping take, beyond its table. */
+    double xen, housekeeping;
 };
 
 /* A job's progress so far.  It starts as zeros. */

@@ -24,6 +24,8 @@ MAX_JOBS = 5 * 10**6
 MAX_WORK_NS = 1e18
 HOST_S_PER_TICK, HOST_S_PER_FIXED_TICK = 4e-6, 0.7e-6
 """About how long it takes to simulate one tick of four cores, with decisions and without."""
+DECISION_NS, HOUSEKEEPING = 20_000, 0.0025
+"""A dynamic policy's cost in each tick, and housekeeping's part of a job, on the emulator."""
 LOGGED_NS = (0, 10**10)
 """The part of a run whose decisions are stored, if any are."""
 
@@ -68,6 +70,8 @@ def _variation(key: str, jobs: int) -> NDArray[np.float64]:
 
 def periodic_tasks(plan: ExperimentPlan, spec: RunSpec) -> list[Periodic]:
     made, all_jobs, work_ns = [], 0, 0.0
+    # The cores take turns to decide.
+    decision_ns = 0 if native.is_planned(spec.variant.policy) else DECISION_NS / plan.file.cores
     for number, task in enumerate(spec.tasks):
         end_ns = min(round(spec.duration_s * 1e9), task.stop_us * 1000 or 10**18)
         offset_ns, period_ns = task.start_us * 1000, task.period_us * 1000
@@ -89,6 +93,8 @@ def periodic_tasks(plan: ExperimentPlan, spec: RunSpec) -> list[Periodic]:
                 way_kib=platform.way_kib or plan.file.way_kib,
                 refill=plan.file.refill,
                 unit_mbps=platform.unit_mbps or plan.unit_mbps,
+                xen=decision_ns / native.TICK_NS,
+                housekeeping=HOUSEKEEPING,
             )
         )
     return made

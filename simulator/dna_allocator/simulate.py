@@ -45,6 +45,10 @@ class Periodic(NamedTuple):
     """How the program really runs, if not as its table says."""
     holds_core: bool = False
     """While one of its jobs is blocked, no other job may use the core."""
+    xen: float = 0
+    """The part of its time that Xen takes, beyond what its table includes."""
+    housekeeping: float = 0
+    """The same for other vCPUs' housekeeping."""
 
 
 def jobs_between(offset_ns: int, end_ns: int, period_ns: int) -> int:
@@ -89,7 +93,8 @@ def simulate(
         own.table, own.core, own.holds_core = task.table.pointer, task.core, task.holds_core
         way_misses = task.way_kib * 1024 / LINE_BYTES if task.refill else 0
         unit_misses = task.unit_mbps / 1e3 / LINE_BYTES
-        own.program = ((task.actual or task.table).pointer, way_misses, unit_misses, task.refill)
+        costs = (task.refill, task.xen, task.housekeeping)
+        own.program = ((task.actual or task.table).pointer, way_misses, unit_misses, *costs)
         own.jobs = (task.offset_ns, task.period_ns, task.deadline_ns, len(variation), 0)
         own.variation, own.records = _pointer("double", variation), _pointer("int64_t", rows)
 

@@ -109,6 +109,15 @@ def test_a_job_that_hangs_in_hypercalls_is_contained_by_time(xen):
     assert 2 * table_ns < wait_ns(good) < 2 * table_ns + 2.2 * MS
 
 
+@pytest.mark.parametrize(("preempted", "slowdown"), [(False, 1), (True, 3)])
+def test_a_job_that_was_preempted_is_allowed_its_time_with_one_way(xen, preempted, slowdown):
+    xen.load(make_table(lambda w, b: [(1e9, 25e10 / (3 if w == 1 else 1))], "t"))
+    if preempted:
+        xen.do(f"dna-bind -c 1 -P {work(0.15)} -p 1s -d 5ms -o 2ms wide 0")
+    _, (good,), _ = side_by_side(xen, "copy-9999999 -p 99ms -t t", f"{work(1)} -p 100ms", 30)
+    assert 0 < wait_ns(good) - 2 * 4 * MS * slowdown < 3 * MS
+
+
 def test_a_job_that_is_late_but_within_its_table_runs_on(xen):
     load_table_of(xen, 16, "t")
     (bad,), (good,), overruns = side_by_side(

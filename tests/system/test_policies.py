@@ -3,13 +3,14 @@
 
 import itertools
 import json
+from dataclasses import replace
 
 import pytest
 
 import oracle
 from dna_allocator import native
-from dna_tables.table import read_table, write_table
-from helpers import SHIPPED, dna, load, make_table
+from dna_tables.table import LatencyCurve, read_table, write_table
+from helpers import SHIPPED, dna, load, make_table, with_memory
 from system.rig import GUEST, MS, late, of
 
 MIX = ("controller", "cache-bench", "stream-filter", "xz")
@@ -199,6 +200,32 @@ def test_pace_serves_the_core_in_more_trouble_and_takes_parameters_from_xl(xen):
             f"dna-policy pace {word}"
         )
     assert "Its parameters: none" in xen.refused("dna-policy even x=1")
+
+
+@pytest.mark.parametrize("guaranteed", [True, False])
+def test_under_a_guarantee_pace_watches_a_blocked_job_and_falls_back_in_time(xen, guaranteed):
+    platform = read_table(SHIPPED / "xz.dna").platform
+    for name, phase in (
+        ("slow", lambda w: (1e7, 8e8 + 1e7 * w)),
+        ("keen", lambda w: (7e7, 5e7 * w)),
+    ):
+        table = with_memory(make_table(lambda w, b, phase=phase: [phase(w)], name))
+        # Without a latency curve the static test cannot pass.
+        curve = table.latency if guaranteed else LatencyCurve()
+        xen.load(replace(table, platform=platform, latency=curve))
+    xen.bind(1, 1, "sleeper", "50ms", "-t slow")
+    xen.bind(2, 2, "long", "2s", "-t keen")
+    xen.do("dna-policy vc2m")
+    reserved = xen.query("show")[0]["ways"]
+    xen.do("dna-policy pace urgency=0")
+    release_ns = xen.release("-n 1 -l")[0]["release_ns"]
+    logged = [cores[0] for cores in decisions(xen)]
+
+    def ways(first_ms, last_ms):
+        return {r["ways"] for r in logged if first_ms < (r["time_ns"] - release_ns) / MS < last_ms}
+
+    assert reserved < 17
+    assert (ways(18, 26), ways(42, 50)) == (({17}, {reserved}) if guaranteed else ({0}, {0}))
 
 
 def test_a_held_decision_ends_when_a_job_starts(xen):
