@@ -23,19 +23,20 @@ builder.cdef("""
 #define DNA_MAX_RATE ...
 #define DNA_COLUMNS ...
 #define DNA_ONE ...
+#define DNA_LENGTHS ...
 
 struct dna_limits { unsigned int ways, bandwidth, min_ways, min_bandwidth; };
 struct dna_share { unsigned int ways, bandwidth; };
 struct dna_table {
     uint32_t ways, bandwidth, counted; uint64_t blocked_mean_ns, blocked_worst_ns;
-    bool knows_memory; ...;
+    bool knows_memory, is_warm, is_learnt, varies; uint16_t lengths[...]; ...;
 };
 struct dna_cursor { int64_t rate[...]; ...; };
 struct dna_grant { uint8_t core; bool way, urgent; };
 struct dna_trace { unsigned int nr; struct dna_grant grants[...]; };
 struct dna_running {
     struct dna_cursor *job; int64_t slack; uint32_t demand; bool fresh, busy; uint64_t done;
-    int64_t spare;
+    uint64_t retired; int64_t wait, spare;
 };
 struct dna_state {
     struct dna_limits limits;
@@ -115,7 +116,7 @@ struct sim_task {
     struct sim_program program;
     struct dna_jobs jobs;
     unsigned int core;
-    const double *variation;
+    const double *variation, *lengths;
     bool holds_core;
     int64_t *records;
     ...;

@@ -27,6 +27,11 @@ static int64_t *record_of(const struct sim_task *task)
     return task->records + task->jobs.completed * SIM_JOB_COLUMNS;
 }
 
+static uint64_t retired(const struct sim_task *task)
+{
+    return task->job.done * task->job.length;
+}
+
 /*
  * Start a job.  A table does not say at which point a job blocks, so the job
  * spends all of its blocked time at the start.
@@ -41,6 +46,7 @@ static void start(const struct sim *sim, struct sim_task *task)
     record_of(task)[SIM_JOB_START] = sim->now;
     record_of(task)[SIM_JOB_BLOCKED] = blocked;
     task->job.variation = variation;
+    task->job.length = task->lengths[task->jobs.completed];
     task->started = true;
     task->to_hold = task->holds_core ? blocked : 0;
     task->wakes = sim->now + blocked - task->to_hold;
@@ -101,7 +107,7 @@ static void pick_job(struct sim *sim, unsigned int index)
 
     /* As in Xen, only a core that has a share can keep it for its next job. */
     if ( next && !(sim->shares[index].ways &&
-                   dna_head_is_imminent(&next->jobs, sim->now)) )
+                   dna_head_is_imminent(&next->jobs, next->table, sim->now)) )
         next = NULL;
     switch_to(sim, core, best, best ?: next);
 }
@@ -120,7 +126,7 @@ static int64_t deadline_of(const struct sim *sim, const struct sim_task *job)
              dna_waits_behind(&task->jobs, &job->jobs, sim->now) )
             waiting[nr++] = (struct dna_waiting){
                 dna_head_deadline(&task->jobs),
-                dna_work_left(task->table, &sim->state.limits, task->job.done),
+                dna_work_left(task->table, &sim->state.limits, retired(task)),
             };
 
     return dna_virtual_deadline(dna_head_deadline(&job->jobs), waiting, nr);
@@ -135,7 +141,7 @@ static uint32_t demand_of(const struct sim *sim, unsigned int core)
     for_each_task ( task, sim )
         if ( task->core == core && dna_has_begun(&task->jobs, sim->now) )
             due[nr++] = dna_due_of(&task->jobs, task->table, &sim->state.limits,
-                                   task->job.done);
+                                   retired(task));
 
     return dna_demand(due, nr, sim->now);
 }
@@ -149,7 +155,7 @@ static int64_t spare_time_of(const struct sim *sim, unsigned int core)
     for_each_task ( task, sim )
         if ( task->core == core && task->jobs.completed < task->jobs.total )
             due[nr++] = dna_reserved_due(&sim->state, core, &task->jobs,
-                                         task->table, task->job.done);
+                                         task->table, retired(task));
 
     return dna_spare_time(due, nr, sim->now);
 }
@@ -170,7 +176,7 @@ static void log_decision(struct sim *sim)
         row[SIM_LOG_CORE] = i;
         row[SIM_LOG_TASK] = task ? task - sim->tasks : -1;
         row[SIM_LOG_JOB] = task ? (int64_t)task->jobs.completed : -1;
-        row[SIM_LOG_INSTRUCTIONS] = task ? task->job.done : -1;
+        row[SIM_LOG_INSTRUCTIONS] = task ? (int64_t)retired(task) : -1;
         row[SIM_LOG_DEADLINE] = task ? deadline_of(sim, task) : -1;
         row[SIM_LOG_WAYS] = sim->shares[i].ways;
         row[SIM_LOG_BANDWIDTH] = sim->shares[i].bandwidth;
@@ -190,9 +196,11 @@ static void show_to_policy(struct sim *sim, unsigned int index)
         return;
 
     seen->job = &task->cursor;
+    seen->retired = retired(task);
     dna_place(policy, seen, policy->scales
-                            ? dna_scaled(&task->jobs, task->job.done)
-                            : (uint64_t)task->job.done);
+                            ? dna_scaled(&task->jobs, task->table, seen->retired)
+                            : seen->retired);
+    seen->wait = -sooner(sim->now - dna_head_release(&task->jobs), 0);
     seen->slack = deadline_of(sim, task) - sim->now;
     seen->fresh = sim->cores[index].fresh;
     if ( policy->needs_demand )
@@ -245,7 +253,7 @@ static void finish(struct sim *sim, struct sim_core *core, int64_t now)
                      ? record[SIM_JOB_FINISH - SIM_JOB_COLUMNS] : 0;
 
     record[SIM_JOB_FINISH] = now;
-    record[SIM_JOB_INSTRUCTIONS] = task->job.done + 0.5;
+    record[SIM_JOB_INSTRUCTIONS] = task->job.done * task->job.length + 0.5;
     record[SIM_JOB_MISSES] = task->job.misses;
     record[SIM_JOB_QUEUED] = before > release ? before - release : 0;
     record[SIM_JOB_THROTTLED] = task->job.throttled_ns;
@@ -259,8 +267,12 @@ static void finish(struct sim *sim, struct sim_core *core, int64_t now)
 
     dna_learn_length(&task->jobs, task->table, record[SIM_JOB_INSTRUCTIONS]);
     task->jobs.completed++;
-    sim_cache_forget(&sim->cache, &task->job);
-    task->job = (struct sim_job){ .held = 0 };
+    if ( !task->program.table->is_warm )
+    {
+        sim_cache_forget(&sim->cache, &task->job);
+        task->job.held = 0;
+    }
+    task->job = (struct sim_job){ .held = task->job.held };
     task->started = false;
     core->running = core->holder = NULL;
     core->next_pick = 0;
@@ -283,7 +295,7 @@ static void advance(struct sim *sim, unsigned int index,
         sim_cache_fill(&sim->cache, &task->job, mask, stretch->filled,
                        stretch->ns);
 
-    task->job.done += stretch->instructions;
+    task->job.done += stretch->progress;
     task->job.hit_rate = sim_job_hit_rate(&task->program, &task->job, stretch);
     task->job.misses += stretch->misses;
     task->job.throttled_ns += stretch->throttled_ns;

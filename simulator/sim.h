@@ -34,6 +34,8 @@ struct sim_task {
     unsigned int core;
     /* For each job, from -1 for the fastest run to 1 for the slowest. */
     const double *variation;
+    /* For each job, its length as a part of its table's. */
+    const double *lengths;
     /*
      * Set if a job keeps its core while it is blocked, which is the worst that
      * blocking can do to the other jobs.

@@ -11,13 +11,16 @@
 /* With one way, an inclusive cache also takes lines from the private ones. */
 #define FEW_WAYS    2
 
-/* The ways' worth of lines that it has touched: its misses with all ways. */
+/*
+ * The ways' worth of lines that it has touched: its misses with all ways.  A
+ * table of warm jobs does not show that.
+ */
 static double footprint(const struct sim_program *program, double done)
 {
     const struct dna_table *table = program->table;
     const struct dna_phase *first, *now;
 
-    if ( !table->knows_memory )
+    if ( !table->knows_memory || table->is_warm )
         return INFINITY;
 
     first = dna_table_phase(table, table->ways, table->bandwidth, 0);
@@ -52,7 +55,8 @@ double sim_job_hit_rate(const struct sim_program *program,
     const struct dna_phase *bare = dna_table_phase(
         table, table->ways < FEW_WAYS ? 1 : FEW_WAYS, table->bandwidth,
         job->done);
-    double hits = bare->misses * 1e-6 * stretch->instructions - stretch->misses;
+    double hits = bare->misses * 1e-6 * stretch->progress * job->length -
+                  stretch->misses;
 
     return hits > 0 && job->held > NEARLY
            ? hits / stretch->ns / (job->held * program->way_misses) : 0;
@@ -75,7 +79,8 @@ struct sim_stretch sim_job_run(const struct sim_program *program,
     const struct dna_phase *phase = NULL, *last = NULL;
     struct sim_stretch out = { .ns = span_ns };
     double done = job->done, left = span_ns, factor = 1;
-    double touched = program->way_misses ? footprint(program, done) : 0;
+    double touched = program->way_misses
+                     ? footprint(program, done) * job->length : 0;
     unsigned int ways = 0;
 
     while ( left > 0 )
@@ -95,9 +100,9 @@ struct sim_stretch sim_job_run(const struct sim_program *program,
             factor = slowdown(cell, job->variation);
         }
 
-        /* For one instruction.  Waiting uses up throttled time first. */
-        ns = factor * 1e9 / phase->rate;
-        misses = phase->misses * 1e-6;
+        /* For one step in its table.  Waiting uses up throttled time first. */
+        ns = job->length * factor * 1e9 / phase->rate;
+        misses = job->length * phase->misses * 1e-6;
         idle = ns * phase->throttled * 1e-6;
         waits = misses * wait_ns + ns * (program->xen + program->housekeeping);
         ns += waits > idle ? waits - idle : 0;
@@ -125,7 +130,7 @@ struct sim_stretch sim_job_run(const struct sim_program *program,
 
         done += count;
         out.misses += count * misses;
-        out.lines += count * phase->lines * 1e-6;
+        out.lines += count * job->length * phase->lines * 1e-6;
         out.filled += count * fills;
         out.throttled_ns += waits < idle ? count * (idle - waits) : 0;
 
@@ -140,7 +145,7 @@ struct sim_stretch sim_job_run(const struct sim_program *program,
         phase++;
     }
 
-    out.instructions = done - job->done;
+    out.progress = done - job->done;
 
     return out;
 }

@@ -22,16 +22,19 @@ struct sim_program {
 /* A job's progress so far.  It starts as zeros. */
 struct sim_job {
     double variation;           /* from -1 to 1 */
+    double length;              /* as a part of its table's */
     double hit_rate;            /* on each of its cached lines, in a ns */
     double held;                /* ways' worth of its lines in the cache */
-    double done, misses, throttled_ns;
+    double done;                /* its position in its table */
+    double misses, throttled_ns;
 };
 
 /* What one stretch of running came to. */
 struct sim_stretch {
     int64_t ns;
     bool finished;
-    double instructions, misses, throttled_ns;
+    double progress;            /* through its table */
+    double misses, throttled_ns;
     double lines;               /* at the bus */
     double filled;              /* ways' worth of lines fetched */
 };

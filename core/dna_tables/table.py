@@ -5,6 +5,7 @@ import bisect
 import enum
 import itertools
 import json
+import math
 import struct
 import zlib
 from collections.abc import Iterator, Sequence
@@ -29,6 +30,7 @@ _CONDITIONS = struct.Struct(f"<QQQIHH{2 * CURVE_POINTS}I")
 _CELL = struct.Struct("<QQII")
 _PHASE = struct.Struct("<QQ")
 _MEMORY = struct.Struct("<III")
+_LENGTHS = struct.Struct(f"<{native.LENGTHS}H")
 _MEASURED = 1
 
 
@@ -137,6 +139,12 @@ class Table:
     blocked: Blocked = field(default_factory=Blocked)
     latency: LatencyCurve = field(default_factory=LatencyCurve)
     """That of its platform. It has no points if it was not measured."""
+    lengths: tuple[float, ...] = ()
+    """If jobs vary, 16 equally likely lengths, which rise to 1. The cells describe the longest."""
+    is_warm: bool = False
+    """The task lives on from job to job, so each job starts with the last one's lines."""
+    is_learnt: bool = False
+    """It was learnt from a running system, and not profiled."""
 
     def __repr__(self) -> str:
         return f"<Table {self.name}: {self.phase_count} phases in {len(self.cells)} configurations>"
@@ -179,8 +187,18 @@ def _conditions(table: Table) -> bytes:
     if len(points) > CURVE_POINTS or not all(mbps for mbps, _ in points):
         raise DnaError(f"a latency curve has at most {CURVE_POINTS} points, each with a load")
     padded = (*itertools.chain(*points), *(0, 0) * (CURVE_POINTS - len(points)))
-    flags = int(table.knows_memory)
+    flags = (
+        table.knows_memory | bool(table.lengths) << 1 | table.is_warm << 2 | table.is_learnt << 3
+    )
     return _CONDITIONS.pack(table.counted, *table.blocked, flags, cores, miss_ns, *padded)
+
+
+def _lengths(table: Table) -> bytes:
+    if not table.lengths:
+        return b""
+    if len(table.lengths) != native.LENGTHS or not all(0 < each <= 1 for each in table.lengths):
+        raise DnaError(f"a table has no lengths or {native.LENGTHS}, each above 0 and at most 1")
+    return _LENGTHS.pack(*(math.ceil(each * native.ONE) for each in table.lengths))
 
 
 def to_bytes(table: Table) -> bytes:
@@ -199,6 +217,7 @@ def to_bytes(table: Table) -> bytes:
             ]
             + [_PHASE.pack(*phase) for cell in cells for phase in cell.phases]
             + [_MEMORY.pack(*use) for cell in cells for use in cell.memory]
+            + [_lengths(table)]
         )
         checked = _HEADER.pack(
             _PREFIX.size + _HEADER.size + _CONDITIONS.size + len(body) + len(notes),
@@ -234,10 +253,11 @@ def from_bytes(data: bytes) -> Table:
         cells_at, latency = cells_at + _CONDITIONS.size, LatencyCurve(cores, miss_ns, points)
     phases_at = cells_at + ways * bandwidth * _CELL.size
     memory_at = phases_at + count * _PHASE.size
-    notes_at = memory_at + count * _MEMORY.size * loaded.knows_memory
+    lengths_at = memory_at + count * _MEMORY.size * loaded.knows_memory
+    notes_at = lengths_at + _LENGTHS.size * bool(loaded.lengths)
 
     phases = itertools.starmap(Phase, _PHASE.iter_unpack(data[phases_at:memory_at]))
-    memory = itertools.starmap(MemoryUse, _MEMORY.iter_unpack(data[memory_at:notes_at]))
+    memory = itertools.starmap(MemoryUse, _MEMORY.iter_unpack(data[memory_at:lengths_at]))
     cells = {
         config: Cell(
             phases=tuple(itertools.islice(phases, length)),
@@ -253,7 +273,8 @@ def from_bytes(data: bytes) -> Table:
     name, cpu = (text.partition(b"\0")[0].decode() for text in (name, cpu))
     platform, notes = Platform(cpu, way_kib, unit), _parse_notes(data[notes_at:])
     counted, blocked = Counted(loaded.counted), Blocked(*loaded.blocked_ns)
-    return Table(name, cells, platform, notes, counted, blocked, latency)
+    jobs = loaded.lengths, loaded.is_warm, loaded.is_learnt
+    return Table(name, cells, platform, notes, counted, blocked, latency, *jobs)
 
 
 def read_table(path: Path | str) -> Table:

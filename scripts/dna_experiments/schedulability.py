@@ -40,6 +40,8 @@ class Verdict(NamedTuple):
 def lack_of(table: Table) -> str | None:
     """What keeps the static test from relying on a table, if anything does."""
     sizes = table.platform.way_kib, table.platform.unit_mbps
+    if table.is_learnt:
+        return "was learnt, so its worst times are guesses"
     if not (table.knows_memory and table.latency.points and all(sizes)):
         return "does not say how the memory bus slows it"
     if table.notes.get("runs", 1) < 2:
@@ -75,7 +77,7 @@ def _fullest(tests: dict[int, native.CoreTest]) -> str:
 def _first_miss(plan: ExperimentPlan, spec: RunSpec, seconds: float, holding: bool) -> str | None:
     """Simulate every job at its table's worst. With `holding`, a blocked job keeps its core."""
     slowest = [
-        task._replace(variation=np.ones_like(task.variation), holds_core=holding)
+        task._replace(variation=np.ones_like(task.variation), lengths=1, holds_core=holding)
         for task in periodic_tasks(plan, replace(spec, duration_s=seconds))
     ]
     policy, parameters = spec.variant.policy, spec.variant.parameters

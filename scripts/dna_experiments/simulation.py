@@ -68,6 +68,13 @@ def _variation(key: str, jobs: int) -> NDArray[np.float64]:
     return np.asarray(bits.reshape(-1, 2).sum(axis=1) / 0xFFFF - 1)
 
 
+def _lengths(key: str, jobs: int, choices: Sequence[float]) -> NDArray[np.float64] | float:
+    if not choices:
+        return 1
+    drawn = np.frombuffer(hashlib.shake_128(f"lengths {key}".encode()).digest(jobs), dtype=np.uint8)
+    return np.array(choices)[drawn % len(choices)]
+
+
 def periodic_tasks(plan: ExperimentPlan, spec: RunSpec) -> list[Periodic]:
     made, all_jobs, work_ns = [], 0, 0.0
     # The cores take turns to decide.
@@ -81,10 +88,10 @@ def periodic_tasks(plan: ExperimentPlan, spec: RunSpec) -> list[Periodic]:
             raise DnaError(
                 f"a run is limited to {MAX_JOBS:,} jobs and 10^9 s of work: shorten duration_s"
             )
-        platform = plan.platforms[task.program]
+        platform, table = plan.platforms[task.program], load_table(plan.table_files[task.program])
         made.append(
             Periodic(
-                table=load_table(plan.table_files[task.program]),
+                table=table,
                 core=task.core,
                 offset_ns=offset_ns,
                 period_ns=period_ns,
@@ -95,6 +102,7 @@ def periodic_tasks(plan: ExperimentPlan, spec: RunSpec) -> list[Periodic]:
                 unit_mbps=platform.unit_mbps or plan.unit_mbps,
                 xen=decision_ns / native.TICK_NS,
                 housekeeping=HOUSEKEEPING,
+                lengths=_lengths(f"{spec.seed} {number}", jobs, table.lengths),
             )
         )
     return made

@@ -17,6 +17,7 @@ MAX_INSTRUCTIONS: int = lib.DNA_MAX_INSTRUCTIONS
 MAX_RATE: int = lib.DNA_MAX_RATE
 SOURCE_DIGEST = f"{lib.SOURCE_DIGEST:012x}"
 ONE: int = lib.DNA_ONE
+LENGTHS: int = lib.DNA_LENGTHS
 NO_DEADLINE = 1 << 62
 TICK_NS = 10**6
 
@@ -62,6 +63,9 @@ class LoadedTable:
         _refuse(lib.dna_table_build(data, self.pointer))
         self.counted: int = self.pointer.counted
         self.knows_memory: bool = self.pointer.knows_memory
+        self.is_warm: bool = self.pointer.is_warm
+        self.is_learnt: bool = self.pointer.is_learnt
+        self.lengths = tuple(each / ONE for each in self.pointer.lengths) * self.pointer.varies
         self.blocked_ns: tuple[int, int] = (
             self.pointer.blocked_mean_ns,
             self.pointer.blocked_worst_ns,

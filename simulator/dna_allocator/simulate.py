@@ -49,6 +49,8 @@ class Periodic(NamedTuple):
     """The part of its time that Xen takes, beyond what its table includes."""
     housekeeping: float = 0
     """The same for other vCPUs' housekeeping."""
+    lengths: NDArray[np.float64] | float = 1
+    """For each job or for all, its length as a part of its table's."""
 
 
 def jobs_between(offset_ns: int, end_ns: int, period_ns: int) -> int:
@@ -85,10 +87,10 @@ def simulate(
     _check(tasks, limits, cores)
     counts = [len(task.variation) for task in tasks]
     records = np.zeros((sum(counts), lib.SIM_JOB_COLUMNS), dtype=np.int64)
-    variations = [np.ascontiguousarray(task.variation, dtype=np.float64) for task in tasks]
+    drawn = [np.array(np.broadcast_arrays(t.variation, t.lengths), dtype=np.float64) for t in tasks]
     owned = ffi.new("struct sim_task[]", len(tasks))
-    for own, task, variation, rows in zip(
-        owned, tasks, variations, np.split(records, np.cumsum(counts)[:-1]), strict=True
+    for own, task, (variation, lengths), rows in zip(
+        owned, tasks, drawn, np.split(records, np.cumsum(counts)[:-1]), strict=True
     ):
         own.table, own.core, own.holds_core = task.table.pointer, task.core, task.holds_core
         way_misses = task.way_kib * 1024 / LINE_BYTES if task.refill else 0
@@ -96,7 +98,8 @@ def simulate(
         costs = (task.refill, task.xen, task.housekeeping)
         own.program = ((task.actual or task.table).pointer, way_misses, unit_misses, *costs)
         own.jobs = (task.offset_ns, task.period_ns, task.deadline_ns, len(variation), 0)
-        own.variation, own.records = _pointer("double", variation), _pointer("int64_t", rows)
+        own.variation, own.lengths = _pointer("double", variation), _pointer("double", lengths)
+        own.records = _pointer("int64_t", rows)
 
     # Besides the ticks, a job causes a decision as it is released, as it wakes and as it ends.
     first, last = logged_ns or (0, -1)

@@ -96,6 +96,16 @@ static uint8_t *put_memory(uint8_t *at, size_t nr)
     return at;
 }
 
+static uint8_t *put_lengths(uint8_t *at)
+{
+    unsigned int nr = DNA_LENGTHS, length = 1, most = between(1, DNA_ONE);
+
+    for ( ; nr--; at += 2 )
+        put(at, length = nr ? between(length, most) : DNA_ONE, 2);
+
+    return at;
+}
+
 static void put_curve(uint8_t *at)
 {
     unsigned int nr = between(0, DNA_CURVE_POINTS);
@@ -131,10 +141,12 @@ static size_t make_file(uint8_t *file)
     put(file + 36, between(0, ~0U), 4);
     file[40] = 'f';
     put(file + 136, between(0, DNA_MAX_RUN_NS), 8);
-    file[144] = any() % 4 != 0;
+    file[144] = (any() % 4 != 0) | (any() & 6) | (any() % 8 ? 0 : 8);
     put_curve(file + 148);
-    if ( file[144] )
+    if ( file[144] & 1 )
         end = put_memory(end, (end - phases) / PHASE_BYTES);
+    if ( file[144] & 2 )
+        end = put_lengths(end);
     seal(file, end - file);
 
     return end - file;
@@ -216,6 +228,10 @@ static void move_on(struct dna_state *state, struct dna_cursor *cursors,
             core->job = policy->needs_jobs && any() % 4 ? &cursors[i] : NULL;
         if ( state->guaranteed && !state->fixed[i].ways )
             core->job = NULL;
+        core->busy = core->job || (policy->needs_jobs && !policy->needs_tables &&
+                                   !state->guaranteed && any() % 16 == 0);
+        core->retired = between(0, 1e16);
+        core->wait = any() % 4 ? 0 : between(0, 1e9);
         if ( core->job )
             dna_place(policy, core, between(0, 1e16));
         core->spare = (int64_t)between(0, 1e9) * (any() % 8 ? 1 : -1);
@@ -288,7 +304,8 @@ static unsigned int decide(const struct dna_table *table)
         for ( i = 0; params && params[i].name; i++ )
             state.params[i] = any() % 2 ? params[i].default_value
                                         : between(params[i].min, params[i].max);
-        assert((*policy)->needs_tables || !(*policy)->needs_jobs);
+        if ( nr )
+            loads[0].table = (*policy)->needs_tables || any() % 4 ? table : NULL;
         memset(state.memory, 0, sizeof(state.memory));
         state.guaranteed = false;
         dna_plan(*policy, &state, loads, nr, &space);

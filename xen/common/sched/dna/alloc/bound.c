@@ -64,6 +64,10 @@ static int64_t refill_ns(const struct dna_state *state,
         ways--;
     lines = (uint64_t)ways * table->way_kib * 1024 / DNA_LINE_BYTES;
 
+    /* A warm job's lines are mostly hits, except when it has one way. */
+    if ( table->is_warm )
+        least = misses_at(table, 1, table->bandwidth);
+
     return smaller(smaller(lines, least) *
                    (line_ns > miss_ns ? line_ns : miss_ns), MAX_COST_NS);
 }
@@ -160,6 +164,9 @@ struct dna_verdict dna_test_core(struct dna_state *state, unsigned int core,
             if ( refills[j] > refill &&
                  deadline_of(own[j]) > deadline_of(own[i]) )
                 refill = refills[j];
+        /* Between its jobs, a warm task may lose every line that it had. */
+        if ( own[i]->table->is_warm )
+            refill += refills[i];
         /*
          * Each time that a job blocks, it and the one that runs meanwhile can
          * evict each other's lines.  No table says how often that is.
@@ -189,7 +196,8 @@ struct dna_verdict dna_test_core(struct dna_state *state, unsigned int core,
 
 /*
  * Every job is charged the core's longest refill.  One that has begun needs it
- * for itself, since it may have lent its ways.
+ * for itself, since it may have lent its ways.  A warm job is charged twice, as
+ * it is in the test.
  */
 struct dna_due dna_reserved_due(const struct dna_state *state,
                                 unsigned int core, const struct dna_jobs *jobs,
@@ -202,7 +210,8 @@ struct dna_due dna_reserved_due(const struct dna_state *state,
     share.ways = share.ways ?: 1;
     share.bandwidth = share.bandwidth ?: 1;
     whole = total_of(cost_of(state, core, table, share,
-                             state->reserves[core].refill_ns));
+                             state->reserves[core].refill_ns <<
+                             table->is_warm));
     past = dna_table_cell(table, share.ways, share.bandwidth)->mean_ns -
            dna_phase_time_left(
                dna_table_phase(table, share.ways, share.bandwidth, done), done);

@@ -15,7 +15,7 @@
 struct dna_cost {
     int64_t table;              /* its worst time alone, with a margin */
     int64_t bus;                /* waiting for other cores' traffic */
-    int64_t refill;             /* by the job that it preempts */
+    int64_t refill;             /* by the job that it preempts, or its own */
     int64_t blocked;            /* as if it kept the core meanwhile */
     int64_t xen;                /* ticks, decisions and housekeeping */
 };
@@ -31,7 +31,7 @@ struct dna_verdict {
 static inline bool dna_can_bound(const struct dna_table *table)
 {
     return table->knows_memory && table->curve.nr && table->way_kib &&
-           table->unit_mbps;
+           table->unit_mbps && !table->is_learnt;
 }
 
 /*

@@ -9,6 +9,12 @@
 #define LENGTH_NOISE    50
 #define AGREEMENT       (DNA_ONE / 20)
 
+/* Of the jobs that get as far as one has, this part is expected to be longer. */
+#define LONGER_DIVISOR  4
+
+/* A job that outruns its whole table is expected to need this part of it. */
+#define OUTRUN_DIVISOR  8
+
 uint64_t dna_jobs_released(const struct dna_jobs *jobs, int64_t now)
 {
     uint64_t due = now < jobs->start
@@ -59,6 +65,41 @@ void dna_learn_length(struct dna_jobs *jobs, const struct dna_table *table,
                   ? scale : 0;
 }
 
+/* The table's length over that expected of a job, in DNA_ONEs. */
+static uint32_t scale_of(const struct dna_jobs *jobs,
+                         const struct dna_table *table, uint64_t done)
+{
+    unsigned int shorter = 0;
+
+    if ( !table->varies )
+        return jobs->scale ?: DNA_ONE;
+
+    while ( shorter < DNA_LENGTHS - 1 &&
+            table->longest * table->lengths[shorter] / DNA_ONE <= done )
+        shorter++;
+
+    return DNA_ONE * DNA_ONE /
+           table->lengths[DNA_LENGTHS - 1 -
+                          (DNA_LENGTHS - shorter) / LONGER_DIVISOR];
+}
+
+uint64_t dna_scaled(const struct dna_jobs *jobs, const struct dna_table *table,
+                    uint64_t done)
+{
+    return done < DNA_MAX_INSTRUCTIONS
+           ? done * scale_of(jobs, table, done) / DNA_ONE : done;
+}
+
+static uint32_t mean_length(const struct dna_table *table)
+{
+    uint32_t i, sum = 0;
+
+    for ( i = 0; i < DNA_LENGTHS; i++ )
+        sum += table->lengths[i];
+
+    return sum / DNA_LENGTHS;
+}
+
 int64_t dna_virtual_deadline(int64_t deadline, struct dna_waiting *waiting,
                              unsigned int nr)
 {
@@ -96,17 +137,17 @@ struct dna_due dna_due_of(const struct dna_jobs *jobs,
 {
     int64_t whole =
         dna_table_cell(table, limits->ways, limits->bandwidth)->worst_ns;
-    int64_t work =
-        done ? dna_work_left(table, limits, dna_scaled(jobs, done)) : whole;
-
-    if ( jobs->scale )
-    {
-        whole = whole * DNA_ONE / jobs->scale;
-        work = work * DNA_ONE / jobs->scale;
-    }
+    uint32_t scale = scale_of(jobs, table, done);
+    uint64_t position = dna_scaled(jobs, table, done);
+    int64_t work = !done ? whole :
+                   position > table->longest ? whole / OUTRUN_DIVISOR :
+                   dna_work_left(table, limits, position);
+    int64_t usual = table->varies ? whole * mean_length(table) / DNA_ONE
+                                  : whole * DNA_ONE / scale;
 
     return (struct dna_due){
-        dna_head_deadline(jobs), work, ratio(whole, jobs->period),
+        dna_head_deadline(jobs), work * DNA_ONE / scale,
+        ratio(usual, jobs->period),
     };
 }
 

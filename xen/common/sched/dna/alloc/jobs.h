@@ -21,9 +21,6 @@ struct dna_jobs {
     uint32_t last_scale;        /* of the last job alone; zero at first */
 };
 
-/* The fixed-point 1 of scales, demands and utilisations. */
-#define DNA_ONE             (1U << 12)
-
 static inline int64_t dna_head_release(const struct dna_jobs *jobs)
 {
     return jobs->start + (int64_t)jobs->completed * jobs->period;
@@ -84,15 +81,20 @@ static inline bool dna_waits_behind(const struct dna_jobs *jobs,
 /*
  * Giving a core's share away and taking it back moves the other cores' masks
  * twice.  So if its next job comes within this time, the policy is shown that
- * job early.
+ * job early.  A task whose jobs start warm would lose its lines too, so it
+ * keeps its share for longer.  @table may be NULL.
  */
-#define DNA_BRIEF_IDLE_NS   2000000
+static inline int64_t dna_brief_idle_ns(const struct dna_table *table)
+{
+    return table && table->is_warm ? 50000000 : 2000000;
+}
 
 static inline bool dna_head_is_imminent(const struct dna_jobs *jobs,
+                                        const struct dna_table *table,
                                         int64_t now)
 {
     return !dna_head_is_released(jobs, now) &&
-           dna_head_is_released(jobs, now + DNA_BRIEF_IDLE_NS);
+           dna_head_is_released(jobs, now + dna_brief_idle_ns(table));
 }
 
 uint64_t dna_jobs_released(const struct dna_jobs *jobs, int64_t now);
@@ -101,12 +103,13 @@ uint64_t dna_jobs_released(const struct dna_jobs *jobs, int64_t now);
 void dna_learn_length(struct dna_jobs *jobs, const struct dna_table *table,
                       uint64_t instructions);
 
-/* Where in its table a job is after @done, if it is as long as the last. */
-static inline uint64_t dna_scaled(const struct dna_jobs *jobs, uint64_t done)
-{
-    return jobs->scale && done < DNA_MAX_INSTRUCTIONS
-           ? done * jobs->scale / DNA_ONE : done;
-}
+/*
+ * Where in its table a job is after @done, if it is as long as expected.  That
+ * is as long as the last, unless the table says that jobs vary.  The estimate
+ * then rises as the job outlasts the shorter ones.
+ */
+uint64_t dna_scaled(const struct dna_jobs *jobs, const struct dna_table *table,
+                    uint64_t done);
 
 /* A job that waits behind the running one. */
 struct dna_waiting {

@@ -127,6 +127,9 @@ static void make_offer(const struct dna_state *state, const struct busy *busy,
         want->upto = has + 1;
     }
 
+    if ( busy->is_resting )
+        want->offer = -1;
+
     /* A new budget costs a core an interrupt, so prefer the one that it has. */
     if ( has < want->had && want->offer > 0 )
     {
@@ -146,7 +149,8 @@ static void expect(struct busy *busy, const struct want *wants, unsigned int nr)
         uint32_t speed = speed_with(&wants[i], busy[i].share->bandwidth);
 
         busy[i].core->rate = wants[i].rate;
-        busy[i].core->mbps = wants[i].misses * DNA_LINE_BYTES * speed / DNA_ONE;
+        busy[i].core->mbps = busy[i].is_resting ? 0 :
+                             wants[i].misses * DNA_LINE_BYTES * speed / DNA_ONE;
         total += busy[i].core->mbps;
     }
 
@@ -172,10 +176,10 @@ static uint64_t wait_per_partition(const struct dna_table *table)
 
 /* Partitions that would do more harm on the bus than good are left unused. */
 void pace_share_bandwidth(const struct dna_state *state, struct busy *busy,
-                          unsigned int nr)
+                          unsigned int nr, unsigned int total)
 {
     const struct dna_limits *limits = &state->limits;
-    unsigned int spare = limits->bandwidth - nr * limits->min_bandwidth, i;
+    unsigned int spare = total - nr * limits->min_bandwidth, i;
     uint64_t wait = wait_per_partition(busy->table) * HARM_PERCENT / 100;
     struct want wants[DNA_MAX_CORES];
     int64_t exposure = 0;
@@ -183,6 +187,8 @@ void pace_share_bandwidth(const struct dna_state *state, struct busy *busy,
     for ( i = 0; i < nr; i++ )
     {
         find_want(state, &busy[i], &wants[i]);
+        if ( busy[i].is_resting )
+            wants[i].exposure = 0;
         exposure += wants[i].exposure;
     }
 

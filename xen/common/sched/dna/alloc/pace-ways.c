@@ -23,10 +23,9 @@ struct options {
 };
 
 static uint64_t time_for(const struct busy *busy, unsigned int ways,
-                         unsigned int bandwidth, uint64_t to)
+                         unsigned int bandwidth, uint64_t from, uint64_t to)
 {
-    struct dna_span span = dna_span_of(busy->table, ways, bandwidth,
-                                       busy->done, to);
+    struct dna_span span = dna_span_of(busy->table, ways, bandwidth, from, to);
 
     return span.ns + min64(span.misses, MAX_NS) * busy->core->wait_ns;
 }
@@ -36,24 +35,31 @@ static void look_ahead(const struct dna_state *state, const struct busy *busy,
                        unsigned int most, unsigned int bandwidth)
 {
     const struct dna_limits *limits = &state->limits;
-    const struct dna_phase *phase = dna_table_phase(
-        busy->table, limits->ways, limits->bandwidth, busy->done);
+    const struct dna_table *table = busy->table;
     struct options *options = busy->space;
     uint64_t ahead = min64(busy->fill_ns * state->params[AHEAD] / 100, MAX_NS);
-    uint64_t to = busy->done + phase->rate / 1000 * (ahead / 1000) / 1000 + 1;
-    uint64_t soonest = dna_span_of(busy->table, limits->ways, limits->bandwidth,
-                                   busy->done, to).ns;
-    uint64_t enough = time_for(busy, most, bandwidth, to);
-    uint64_t horizon = min64(busy->fill_ns * state->params[HORIZON] / 100,
-                             dna_phase_time_left(phase, busy->done)) + 1;
+    uint64_t horizon = busy->fill_ns * state->params[HORIZON] / 100;
+    /* A warm task's ways serve its next jobs too, so judge a short one whole. */
+    uint64_t from = table->is_warm &&
+                    dna_table_cell(table, limits->ways,
+                                   limits->bandwidth)->mean_ns < ahead
+                    ? 0 : busy->done;
+    const struct dna_phase *phase = dna_table_phase(table, limits->ways,
+                                                    limits->bandwidth, from);
+    uint64_t to = from + phase->rate / 1000 * (ahead / 1000) / 1000 + 1;
+    uint64_t soonest = dna_span_of(table, limits->ways, limits->bandwidth, from,
+                                   to).ns;
+    uint64_t enough = time_for(busy, most, bandwidth, from, to);
     unsigned int ways;
 
-    options->each = min64(busy->fill_ns * DNA_ONE / bandwidth / horizon,
+    if ( !table->is_warm )
+        horizon = min64(horizon, dna_phase_time_left(phase, from));
+    options->each = min64(busy->fill_ns * DNA_ONE / bandwidth / (horizon + 1),
                           DNA_ONE);
 
     for ( ways = limits->min_ways; ways <= most; ways++ )
     {
-        uint64_t ns = ways < most ? time_for(busy, ways, bandwidth, to)
+        uint64_t ns = ways < most ? time_for(busy, ways, bandwidth, from, to)
                                   : enough;
 
         options->speed[ways] = speed(soonest, ns);
@@ -106,10 +112,10 @@ static int32_t score(const struct dna_state *state, const struct busy *busy,
  * slide.  It also sees gains that come only after several ways.
  */
 void pace_plan_ways(const struct dna_state *state, struct busy *busy,
-                    unsigned int nr)
+                    unsigned int nr, unsigned int total)
 {
     const struct dna_limits *limits = &state->limits;
-    unsigned int least = limits->min_ways, spare = limits->ways - nr * least;
+    unsigned int least = limits->min_ways, spare = total - nr * least;
     unsigned int bandwidth = min64(limits->bandwidth * BANDWIDTH_PERCENT / 100 /
                                    nr, limits->bandwidth);
     unsigned int i, end, first;
@@ -128,19 +134,19 @@ void pace_plan_ways(const struct dna_state *state, struct busy *busy,
             options->best[end] = -0x7fffffff;
             for ( first = lowest; first <= (i ? end - least : 0); first++ )
             {
-                int32_t total = (below ? below->best[first] : 0) +
-                                score(state, &busy[i], first, end - first);
+                int32_t sum = (below ? below->best[first] : 0) +
+                              score(state, &busy[i], first, end - first);
 
-                if ( total > options->best[end] )
+                if ( sum > options->best[end] )
                 {
-                    options->best[end] = total;
+                    options->best[end] = sum;
                     options->own[end] = end - first;
                 }
             }
         }
     }
 
-    for ( end = limits->ways, i = nr; i--; end -= busy[i].share->ways )
+    for ( end = total, i = nr; i--; end -= busy[i].share->ways )
     {
         const struct options *options = busy[i].space;
         unsigned int ways = !i ? end : spare ? options->own[end] : least;

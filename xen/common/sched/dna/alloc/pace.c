@@ -6,6 +6,7 @@
  * charging for the lines that a move would lose.  Bandwidth moves for free, and
  * is shared out at every tick.  If the tasks pass the static test at vC2M's
  * shares, it goes back to those whenever a core has no time to spare.
+ * A core with a task that has no table is pinned: it keeps an even share.
  * docs/policies.md has the reasons.
  */
 
@@ -56,6 +57,7 @@ static const struct dna_param params[] = {
 struct memory {
     int64_t last, next_plan, next_triage;
     uint32_t lost;                  /* a bit for each core that is given up */
+    uint32_t pinned;                /* and for each that keeps its fixed share */
     unsigned int nr_used;           /* cores that have tasks */
     bool fell_back;
     struct pace_core cores[DNA_MAX_CORES];
@@ -71,11 +73,10 @@ static uint64_t fill_ns(const struct dna_table *table)
            : DEFAULT_FILL_NS;
 }
 
-/* Note what the job has done in the @elapsed since the last decision. */
-static void observe(const struct busy *busy, uint64_t elapsed)
+/* Note that the job has @retired so much in the @elapsed since the last look. */
+static void observe(const struct busy *busy, uint64_t retired, uint64_t elapsed)
 {
     struct pace_core *core = busy->core;
-    uint64_t retired = busy->done > core->done ? busy->done - core->done : 0;
     uint64_t filled = elapsed * busy->share->bandwidth * DNA_ONE /
                       busy->fill_ns;
 
@@ -131,7 +132,7 @@ static unsigned int costliest(const struct memory *memory, uint32_t cores)
 
     for ( i = found; i < DNA_MAX_CORES; i++ )
         if ( (cores >> i & 1) &&
-             memory->cores[i].job_ns > memory->cores[found].job_ns )
+             memory->cores[i].job_us > memory->cores[found].job_us )
             found = i;
 
     return found;
@@ -151,7 +152,7 @@ static void triage(const struct dna_state *state, struct memory *memory)
     {
         const struct dna_running *core = &state->cores[i];
 
-        if ( !core->job )
+        if ( !core->job || core->wait || (memory->pinned >> i & 1) )
             memory->lost &= ~(1U << i);
         else if ( !(memory->lost >> i & 1) )
         {
@@ -210,14 +211,66 @@ static bool must_fall_back(const struct dna_state *state, bool fell_back)
     return false;
 }
 
+/*
+ * Give the pinned cores their shares, and return what is left.  Every other
+ * busy core can still have the minimums.
+ */
+static struct dna_share pin(const struct dna_state *state, uint32_t pinned,
+                            struct dna_share *shares)
+{
+    const struct dna_limits *limits = &state->limits;
+    struct dna_share left = { limits->ways, limits->bandwidth }, spare = left;
+    unsigned int i;
+
+    for ( i = 0; pinned && i < state->nr_cores; i++ )
+        if ( state->cores[i].job || (pinned >> i & 1) )
+        {
+            spare.ways -= limits->min_ways;
+            spare.bandwidth -= limits->min_bandwidth;
+        }
+
+    for ( ; pinned; pinned &= pinned - 1 )
+    {
+        struct dna_share *share = &shares[i = __builtin_ctz(pinned)];
+
+        *share = (struct dna_share){ limits->min_ways, limits->min_bandwidth };
+        for ( ; spare.ways && share->ways < state->fixed[i].ways; spare.ways-- )
+            share->ways++;
+        for ( ; spare.bandwidth && share->bandwidth < state->fixed[i].bandwidth;
+              spare.bandwidth-- )
+            share->bandwidth++;
+        left.ways -= share->ways;
+        left.bandwidth -= share->bandwidth;
+    }
+
+    return left;
+}
+
+/* @range, as it would be without the @skipped ways below it. */
+static struct dna_range without(struct dna_range range, unsigned int skipped)
+{
+    skipped = min64(skipped, range.first);
+
+    return (struct dna_range){ range.first - skipped, range.end - skipped };
+}
+
 static void cf_check decide(struct dna_state *state, struct dna_share *shares)
 {
     struct memory *memory = (void *)state->memory;
     uint64_t elapsed = min64(state->now - memory->last, MAX_NS);
     bool replan = state->now >= memory->next_plan || memory->fell_back;
     struct busy busy[DNA_MAX_CORES];
-    unsigned int place, nr = 0;
+    uint32_t pinned = memory->pinned;
+    unsigned int place, nr = 0, skipped = 0;
+    struct dna_share left;
 
+    for ( place = 0; place < state->nr_cores; place++ )
+        if ( state->cores[place].busy && !state->cores[place].job )
+            pinned |= 1U << place;
+    left = pin(state, pinned, shares);
+    replan |= pinned != memory->pinned;
+
+    memory->pinned = pinned;
     memory->last = state->now;
     triage(state, memory);
     memory->fell_back = must_fall_back(state, memory->fell_back);
@@ -227,7 +280,17 @@ static void cf_check decide(struct dna_state *state, struct dna_share *shares)
         unsigned int i = dna_core_in_place(&state->layout, place);
         const struct dna_running *running = &state->cores[i];
         struct pace_core *core = &memory->cores[i];
-        bool fresh = running->fresh || !shares[i].ways || !core->rate;
+        bool had_share = shares[i].ways && core->rate;
+        bool is_warm = running->job && running->job->table->is_warm;
+        /* A warm task's next job carries on from its last. */
+        bool fresh = !had_share ||
+                     (running->fresh && !(is_warm && core->task == running->job));
+
+        if ( pinned >> i & 1 )
+        {
+            skipped += shares[i].ways;
+            continue;
+        }
 
         replan |= running->job ? fresh : shares[i].ways;
         if ( !running->job )
@@ -242,17 +305,20 @@ static void cf_check decide(struct dna_state *state, struct dna_share *shares)
             .fill_ns = fill_ns(running->job->table),
             .share = &shares[i],
             .core = core,
-            .had = state->layout.last[i],
-            .is_new = fresh && !running->done,
+            .had = without(state->layout.last[i], skipped),
+            .is_new = fresh && !running->done && !is_warm,
+            .is_resting = running->wait > 2 * state->tick,
             .space = dna_cursor_scratch(running->job),
         };
 
         /* A job that was preempted has probably lost its lines. */
         if ( fresh )
             core->warm = 0;
-        else
-            observe(&busy[nr], elapsed);
-        core->done = running->done;
+        else if ( running->retired && !running->fresh )
+            observe(&busy[nr], running->retired -
+                               min64(core->retired, running->retired), elapsed);
+        core->task = running->job;
+        core->retired = running->retired;
 
         busy[nr++].weight = memory->lost >> i & 1 ? LOST_URGENCY
                             : running->slack < 0 ? LATE_URGENCY
@@ -276,14 +342,17 @@ static void cf_check decide(struct dna_state *state, struct dna_share *shares)
     {
         uint64_t gap = busy->fill_ns * state->params[REPLAN] / 100;
 
-        pace_plan_ways(state, busy, nr);
+        pace_plan_ways(state, busy, nr, left.ways);
         memory->next_plan = state->now +
                             (gap > MIN_REPLAN_NS ? gap : MIN_REPLAN_NS);
     }
-    pace_share_bandwidth(state, busy, nr);
+    pace_share_bandwidth(state, busy, nr, left.bandwidth);
 }
 
-/* Find each core's mean time for a job with an even share, for triage(). */
+/*
+ * Find each core's mean time for a job with an even share, for triage().  Pin
+ * the cores where that is unknown.
+ */
 static void rank(struct dna_state *state, const struct dna_load *tasks,
                  unsigned int nr_tasks)
 {
@@ -291,12 +360,19 @@ static void rank(struct dna_state *state, const struct dna_load *tasks,
     uint64_t load[DNA_MAX_CORES] = { 0 }, jobs[DNA_MAX_CORES] = { 0 };
     unsigned int i, nr = state->nr_cores;
 
-    for ( i = 0; i < nr_tasks; i++ )
+    for ( memory->pinned = i = 0; i < nr_tasks; i++ )
     {
         const struct dna_load *task = &tasks[i];
-        const struct dna_cell *cell = dna_table_cell(
-            task->table, state->limits.ways / nr, state->limits.bandwidth / nr);
+        const struct dna_cell *cell;
 
+        if ( !task->table )
+        {
+            memory->pinned |= 1U << task->core;
+            continue;
+        }
+
+        cell = dna_table_cell(task->table, state->limits.ways / nr,
+                              state->limits.bandwidth / nr);
         load[task->core] += dna_part(cell->mean_ns, task->period, DNA_MILLION);
         /* These are millionths of a job in each second. */
         jobs[task->core] += DNA_MILLION * DNA_NS_PER_S / task->period + 1;
@@ -304,7 +380,8 @@ static void rank(struct dna_state *state, const struct dna_load *tasks,
 
     for ( memory->nr_used = i = 0; i < nr; i++ )
     {
-        memory->cores[i].job_ns = load[i] * DNA_NS_PER_S / (jobs[i] ?: 1);
+        memory->cores[i].job_us = min64(load[i] * DNA_MILLION / (jobs[i] ?: 1),
+                                        ~0U);
         memory->nr_used += !!jobs[i];
     }
 }
@@ -315,19 +392,24 @@ enum { SHARES, FIRST_CORE };    /* the stages of a plan */
 static bool cf_check plan(struct dna_state *state, const struct dna_load *tasks,
                           unsigned int nr_tasks, struct dna_plan_space *space)
 {
+    const struct memory *memory = (void *)state->memory;
     unsigned int core;
 
     if ( !space->step )
-        space->stage = SHARES;
-    if ( space->stage == SHARES )
     {
         state->guaranteed = false;
+        space->stage = SHARES;
+        rank(state, tasks, nr_tasks);
+    }
+    if ( memory->pinned )
+        return dna_policy_even.plan(state, tasks, nr_tasks, space);
+
+    if ( space->stage == SHARES )
+    {
         space->stage += dna_policy_vc2m.plan(state, tasks, nr_tasks, space);
         return false;
     }
 
-    if ( space->stage == FIRST_CORE )
-        rank(state, tasks, nr_tasks);
     core = space->stage++ - FIRST_CORE;
     if ( core < state->nr_cores )
         return !dna_test_core(state, core, tasks, nr_tasks).passes;
@@ -340,7 +422,6 @@ static bool cf_check plan(struct dna_state *state, const struct dna_load *tasks,
 const struct dna_policy dna_policy_pace = {
     .name         = "pace",
     .params       = params,
-    .needs_tables = true,
     .needs_jobs   = true,
     .needs_demand = true,
     .skips_rates  = true,

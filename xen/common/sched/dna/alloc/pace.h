@@ -14,14 +14,15 @@ enum { URGENCY, REPLAN, AHEAD, HORIZON, MARGIN, CUSHION, GIVE_UP, HEADROOM };
 
 /* What is remembered of a core from one decision to the next. */
 struct pace_core {
-    uint64_t done;                  /* where its job was */
+    const void *task;               /* whose job it had */
+    uint64_t retired;               /* by that job */
     uint64_t rate;                  /* there, with everything, or zero */
     uint32_t mbps;                  /* expected of its misses */
     uint32_t wait_ns;               /* expected of each miss, for the bus */
     uint32_t warm;                  /* ways that it has filled, in DNA_ONEs */
     /* Its recent time, and what the same work would take with everything. */
-    uint64_t taken_ns, soonest_ns;
-    uint64_t job_ns;                /* see rank() */
+    uint32_t taken_ns, soonest_ns;
+    uint32_t job_us;                /* see rank() */
 };
 
 /* A core with a job.  They are listed in the order of their masks. */
@@ -30,8 +31,9 @@ struct busy {
     uint64_t done, fill_ns;
     struct dna_share *share;
     struct pace_core *core;
-    struct dna_range had;           /* its ways until now */
-    bool is_new;                    /* its job has not begun */
+    struct dna_range had;           /* its ways until now, among pace's own */
+    bool is_new;                    /* its job has not begun, and starts cold */
+    bool is_resting;                /* its job is not released before long */
     uint32_t weight;                /* at most DNA_ONE */
     void *space;                    /* from dna_cursor_scratch() */
 };
@@ -47,9 +49,10 @@ static inline uint32_t speed(uint64_t a, uint64_t b)
     return min64(a * DNA_ONE / (b ?: 1), MAX_SPEED * DNA_ONE);
 }
 
+/* These divide @total among the @nr cores. */
 void pace_plan_ways(const struct dna_state *state, struct busy *busy,
-                    unsigned int nr);
+                    unsigned int nr, unsigned int total);
 void pace_share_bandwidth(const struct dna_state *state, struct busy *busy,
-                          unsigned int nr);
+                          unsigned int nr, unsigned int total);
 
 #endif /* __DNA_PACE_H__ */

@@ -23,12 +23,15 @@ struct dna_trace {
 };
 
 struct dna_running {
-    struct dna_cursor *job;     /* already at its position; NULL if idle */
+    /* It is already at its position.  NULL if idle, or if it has no table. */
+    struct dna_cursor *job;
     int64_t slack;              /* ns to its deadline: virtual if needs_slack */
     uint32_t demand;            /* of its whole core: see dna_demand() */
     bool fresh;                 /* it was not running at the last decision */
     bool busy;                  /* it has a job, even if @job is not given */
     uint64_t done;              /* the job's position in its table */
+    uint64_t retired;           /* its instructions, before any scaling */
+    int64_t wait;               /* ns to its release, if it is shown early */
     int64_t spare;              /* if guaranteed: see dna_spare_time() */
 };
 
@@ -83,7 +86,7 @@ struct dna_policy {
     const char *name;
     const struct dna_param *params;     /* optional */
     bool needs_tables;          /* every task must have one */
-    bool needs_jobs;            /* decide() reads cores[].job; needs tables */
+    bool needs_jobs;            /* decide() reads cores[].job */
     bool needs_slack;           /* and cores[].slack, to a virtual deadline */
     bool needs_demand;          /* and cores[].demand */
     bool skips_rates;           /* of each job, it reads only ->table */
@@ -102,6 +105,12 @@ struct dna_policy {
      */
     void (*decide)(struct dna_state *state, struct dna_share *shares);
 };
+
+/* Without needs_tables, a policy that reads jobs uses what tables there are. */
+static inline bool dna_reads_tables(const struct dna_policy *policy)
+{
+    return policy && (policy->needs_tables || policy->needs_jobs);
+}
 
 #define DNA_POLICY(name) extern const struct dna_policy dna_policy_##name;
 #include "policies.h"

@@ -24,8 +24,13 @@
 #define PHASE_BYTES     16
 #define MEMORY_BYTES    12
 #define POINT_BYTES     8
+#define LENGTH_BYTES    2
 
 #define FLAG_MEMORY     1
+#define FLAG_LENGTHS    2
+#define FLAG_WARM       4
+#define FLAG_LEARNT     8
+#define ALL_FLAGS       15
 
 /* How much one step does. */
 #define STEP_BYTES      16384
@@ -48,9 +53,19 @@ static unsigned int header_bytes(const uint8_t *file)
     return little_endian(file + AT_VERSION, 4) == 1 ? AT_COUNTED : HEADER_BYTES;
 }
 
-static bool has_memory(const uint8_t *file)
+static bool has_flag(const uint8_t *file, unsigned int flag)
 {
-    return header_bytes(file) > AT_FLAGS && (file[AT_FLAGS] & FLAG_MEMORY);
+    return header_bytes(file) > AT_FLAGS && (file[AT_FLAGS] & flag);
+}
+
+/* Where the phases and their memory use end, and any lengths begin. */
+static uint64_t lengths_at(const uint8_t *file)
+{
+    return header_bytes(file) +
+           little_endian(file + AT_WAYS, 2) *
+           little_endian(file + AT_BANDWIDTH, 2) * CELL_BYTES +
+           little_endian(file + AT_PHASES, 4) *
+           (PHASE_BYTES + has_flag(file, FLAG_MEMORY) * MEMORY_BYTES);
 }
 
 static const char *check_frame(const uint8_t *file, size_t size)
@@ -91,8 +106,8 @@ static const char *measure(const uint8_t *file, size_t size, size_t *bytes)
         return "the grid must be 1 to 32 ways by 1 to 32 bandwidth partitions";
     if ( phases > DNA_MAX_PHASES )
         return "the table has more than the limit of 65536 phases";
-    if ( size != header_bytes(file) + ways * bandwidth * CELL_BYTES +
-                 phases * (PHASE_BYTES + has_memory(file) * MEMORY_BYTES) +
+    if ( size != lengths_at(file) +
+                 has_flag(file, FLAG_LENGTHS) * DNA_LENGTHS * LENGTH_BYTES +
                  little_endian(file + AT_NOTES, 4) )
         return "the table is corrupt (its parts do not add up to its size)";
 
@@ -170,11 +185,28 @@ static const char *read_curve(const uint8_t *file, struct dna_curve *curve)
     return NULL;
 }
 
+static const char *read_lengths(const uint8_t *at, uint16_t *lengths)
+{
+    unsigned int i, last = 1;
+
+    for ( i = 0; i < DNA_LENGTHS; last = lengths[i++] )
+    {
+        lengths[i] = little_endian(at + i * LENGTH_BYTES, LENGTH_BYTES);
+        if ( lengths[i] < last )
+            return "the jobs' lengths must be above zero, and must not fall";
+    }
+
+    return last == DNA_ONE ? NULL : "the last of the jobs' lengths must be 4096";
+}
+
 static const char *read_conditions(const uint8_t *file, struct dna_table *table)
 {
     uint64_t counted;
 
-    table->knows_memory = has_memory(file);
+    table->knows_memory = has_flag(file, FLAG_MEMORY);
+    table->varies = has_flag(file, FLAG_LENGTHS);
+    table->is_warm = has_flag(file, FLAG_WARM);
+    table->is_learnt = has_flag(file, FLAG_LEARNT);
     table->curve = (struct dna_curve){ .nr = 0 };
 
     /*
@@ -199,10 +231,12 @@ static const char *read_conditions(const uint8_t *file, struct dna_table *table)
     if ( table->blocked_worst_ns < table->blocked_mean_ns ||
          table->blocked_worst_ns > DNA_MAX_RUN_NS )
         return "blocked times must satisfy mean <= worst <= 10^5 seconds";
-    if ( little_endian(file + AT_FLAGS, 4) > FLAG_MEMORY )
+    if ( little_endian(file + AT_FLAGS, 4) > ALL_FLAGS )
         return "the table has a flag that is not known";
 
-    return read_curve(file, &table->curve);
+    return read_curve(file, &table->curve) ?:
+           (table->varies ? read_lengths(file + lengths_at(file), table->lengths)
+                          : NULL);
 }
 
 static const char *read_header(const uint8_t *file, struct dna_table *table)

@@ -30,6 +30,12 @@
 #define DNA_MAX_MBPS            10000000
 #define DNA_MAX_MISS_NS         60000
 
+/* The fixed-point 1 of lengths, scales, demands and utilisations. */
+#define DNA_ONE                 (1U << 12)
+
+/* A table whose jobs vary gives this many lengths, each as likely as another. */
+#define DNA_LENGTHS             16
+
 /* In a grid, rows are ways and columns are bandwidth, both counted from 1. */
 #define DNA_ROWS    (DNA_MAX_WAYS + 3)
 #define DNA_COLUMNS (DNA_MAX_BANDWIDTH + 2)
@@ -90,6 +96,14 @@ struct dna_table {
     uint64_t blocked_mean_ns, blocked_worst_ns;
     uint64_t shortest, longest; /* runs, in instructions */
     bool knows_memory;          /* its phases hold their misses */
+    bool is_warm;               /* a job starts with the last one's lines */
+    bool is_learnt;             /* from a running system, and not a profile */
+    /*
+     * If jobs vary, the phases are those of the longest, and any other is a
+     * shrunken copy.  These are their lengths, as rising parts of DNA_ONE.
+     */
+    bool varies;
+    uint16_t lengths[DNA_LENGTHS];
     struct dna_curve curve;
     struct dna_cell *cells;
     struct dna_phase *phases;           /* cell by cell */

@@ -20,7 +20,7 @@ static void cf_check get_claim(struct llc_claim *claim)
 
 static int cf_check check_guest(const struct domain *d)
 {
-    if ( d->dna && d->dna->nr_bound && dna.policy && dna.policy->needs_tables )
+    if ( d->dna && d->dna->nr_bound && dna_reads_tables(dna.policy) )
         return llc_refuse(-EBUSY, "policy %s already gives %pd's tasks their "
                           "ways", dna.policy->name, d);
 

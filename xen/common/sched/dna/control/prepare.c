@@ -237,7 +237,7 @@ int dna_prepare(const struct dna_policy *policy, const struct xen_dna_policy *p,
             if ( policy->needs_tables && !task->table )
                 return llc_refuse(-EINVAL, "policy %s needs a table for %pv",
                                   policy->name, task->vcpu);
-            else if ( policy->needs_tables &&
+            else if ( dna_reads_tables(policy) &&
                       task->vcpu->domain->has_partitions )
                 return llc_refuse(-EINVAL, "policy %s cannot give %pv ways: "
                                   "its domain has partitions of its own",

@@ -81,7 +81,7 @@ int dna_check_binding(const struct vcpu *v, const struct xen_dna_binding *b)
     if ( !b->table[0] && dna.policy && dna.policy->needs_tables )
         return llc_refuse(-EINVAL, "policy %s needs a table for every task",
                           dna.policy->name);
-    if ( v->domain->has_partitions && dna.policy && dna.policy->needs_tables )
+    if ( v->domain->has_partitions && dna_reads_tables(dna.policy) )
         return llc_refuse(-EINVAL, "policy %s cannot give %pv ways: its domain "
                           "has partitions of its own", dna.policy->name, v);
 

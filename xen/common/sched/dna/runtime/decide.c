@@ -97,13 +97,15 @@ static void decide(struct dna_cache *cache, const struct dna_policy *policy)
         busy |= !!seen[i].task;
         fresh |= (uint32_t)seen[i].fresh << i;
         *running = (struct dna_running){ .busy = seen[i].task };
-        if ( !seen[i].task || !policy->needs_jobs )
+        if ( !seen[i].task || !seen[i].task->table || !policy->needs_jobs )
             continue;
 
         running->fresh = seen[i].fresh;
         running->demand = seen[i].demand;
         running->job = seen[i].task->cursor;
         running->spare = seen[i].spare;
+        running->retired = seen[i].instructions;
+        running->wait = max_t(s_time_t, seen[i].release - seen[i].time, 0);
         dna_place(policy, running, seen[i].position);
         running->slack = seen[i].deadline - seen[i].time;
     }

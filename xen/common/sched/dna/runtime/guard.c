@@ -19,7 +19,7 @@ void __init dna_register_guard(struct dna_guard *guard)
 
 const char *cf_check dna_guard_needs_no_tables(const struct dna_policy *policy)
 {
-    return !policy->needs_tables ? NULL
+    return !dna_reads_tables(policy) ? NULL
            : "it would overrule the bandwidth that the tables call for. Use "
              "none, static or even";
 }

@@ -78,7 +78,7 @@ static void end_job(struct dna_task *task, int32_t status, s_time_t now)
     /* The task's next job has a later deadline, so the core must pick again. */
     if ( task->core->edf.job == task )
         task->core->edf.job = NULL;
-    task->core->decider.kept_until = now + 2 * DNA_BRIEF_IDLE_NS;
+    task->core->decider.kept_until = now + 2 * dna_brief_idle_ns(task->table);
     cpu_raise_softirq(task->core->cpu, SCHEDULE_SOFTIRQ);
 }
 

@@ -46,7 +46,8 @@ static enum dna_overrun judge(const struct dna_task *task, s_time_t now)
         return DNA_TOO_LONG;
     if ( used < GRACE )
         return DNA_IN_BOUNDS;
-    if ( task->table )
+    /* A learnt table is too unsure to condemn a job by. */
+    if ( task->table && !task->table->is_learnt )
         return is_past_table(task) ? DNA_TOO_LONG : DNA_IN_BOUNDS;
 
     /*

@@ -61,7 +61,7 @@ static struct dna_task *imminent_task(const struct dna_core *core, s_time_t now)
     struct dna_task *task, *first = NULL;
 
     for_each_dna_task ( task, core )
-        if ( dna_head_is_imminent(&task->jobs, now) &&
+        if ( dna_head_is_imminent(&task->jobs, task->table, now) &&
              (!first ||
               dna_head_release(&task->jobs) < dna_head_release(&first->jobs)) )
             first = task;
@@ -106,9 +106,10 @@ void dna_publish(struct dna_core *core, s_time_t now)
         core->published.spare = spare_time(core, now);
     core->published.job = task->jobs.completed;
     core->published.time = now;
+    core->published.release = dna_head_release(&task->jobs);
     core->published.instructions = task->head.counts.instructions;
-    core->published.position = policy && policy->scales
-                               ? dna_scaled(&task->jobs,
+    core->published.position = policy && policy->scales && task->table
+                               ? dna_scaled(&task->jobs, task->table,
                                             task->head.counts.instructions)
                                : task->head.counts.instructions;
 

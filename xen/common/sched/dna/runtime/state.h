@@ -151,7 +151,7 @@ struct dna_snapshot {
     struct dna_task *task;          /* NULL if it has no job */
     uint64_t job, instructions;
     uint64_t position;              /* in its table, as the policy sees it */
-    s_time_t time;
+    s_time_t time, release;
     s_time_t deadline;              /* virtual, if the policy needs slack */
     uint32_t demand;                /* if the policy needs that */
     s_time_t spare;                 /* likewise, if the tasks are guaranteed */
