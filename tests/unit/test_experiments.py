@@ -159,8 +159,13 @@ def test_every_policy_gets_the_same_jobs_and_the_same_variation(tmp_path):
     jobs = jobs_of(tmp_path, text.replace('"dna"]', '"even", "dadna"]') + 'placement = "vc2m"')
 
     even, dadna = ([job for job in jobs if job["policy"] == name] for name in ("even", "dadna"))
-    for key in ("task", "core", "job", "release_ns", "deadline_ns", "execution_ns"):
-        assert [int(j[key]) for j in even] == pytest.approx([int(j[key]) for j in dadna], 1e-5)
+    for key in ("task", "core", "job", "release_ns", "deadline_ns"):
+        assert [j[key] for j in even] == [j[key] for j in dadna]
+    # Deciding takes 20 us in each millisecond from four cores.
+    slower = [
+        int(a["execution_ns"]) / int(b["execution_ns"]) for a, b in zip(dadna, even, strict=True)
+    ]
+    assert slower == pytest.approx([1.005] * len(even), abs=1e-4)
     times = [int(job["execution_ns"]) / cell.mean_ns for job in even]
     assert 0.8 <= min(times) < 0.9 < 1.1 < max(times) <= 1.2
     assert sum(times) / len(times) == pytest.approx(1, abs=0.02)

@@ -136,7 +136,7 @@ def test_any_run_exports_for_perfetto_with_slices_that_add_up(out, tmp_path):
     for core, tid in enumerate(sorted({e["tid"] for e in events if e["ph"] == "X"})):
         own = [e for e in events if e["ph"] == "X" and e["tid"] == tid]
         assert all(a["ts"] + a["dur"] <= b["ts"] for a, b in itertools.pairwise(own))
-        busy_us = jobs["execution_ns"][jobs["core"] == core].sum() / 1e3
+        busy_us = (jobs["execution_ns"] + jobs["housekeeping_ns"])[jobs["core"] == core].sum() / 1e3
         assert sum(e["dur"] for e in own) == pytest.approx(busy_us, rel=1e-4)
     assert core == 3
     assert sum(e["name"] == "missed" for e in events) == sum(
