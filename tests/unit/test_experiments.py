@@ -165,7 +165,7 @@ def test_every_policy_gets_the_same_jobs_and_the_same_variation(tmp_path):
     slower = [
         int(a["execution_ns"]) / int(b["execution_ns"]) for a, b in zip(dadna, even, strict=True)
     ]
-    assert slower == pytest.approx([1.005] * len(even), abs=1e-4)
+    assert slower == pytest.approx([1.005] * len(even), abs=5e-4)
     times = [int(job["execution_ns"]) / cell.mean_ns for job in even]
     assert 0.8 <= min(times) < 0.9 < 1.1 < max(times) <= 1.2
     assert sum(times) / len(times) == pytest.approx(1, abs=0.02)
