@@ -96,6 +96,8 @@ struct dna_jobs {
     int64_t start, period, deadline; uint64_t total, completed; uint32_t scale, last_scale;
 };
 void dna_learn_length(struct dna_jobs *, const struct dna_table *, uint64_t);
+struct dna_due dna_due_of(const struct dna_jobs *, const struct dna_table *,
+                          const struct dna_limits *, uint64_t);
 uint64_t dna_jobs_between(uint64_t, uint64_t, uint64_t);
 int64_t dna_work_left(const struct dna_table *, const struct dna_limits *, uint64_t);
 int64_t dna_virtual_deadline(int64_t, struct dna_waiting *, unsigned int);

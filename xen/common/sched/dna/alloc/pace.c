@@ -360,6 +360,9 @@ static void rank(struct dna_state *state, const struct dna_load *tasks,
     uint64_t load[DNA_MAX_CORES] = { 0 }, jobs[DNA_MAX_CORES] = { 0 };
     unsigned int i, nr = state->nr_cores;
 
+    /* Tables can change while jobs run, and with them the pinned cores. */
+    memory->next_plan = 0;
+
     for ( memory->pinned = i = 0; i < nr_tasks; i++ )
     {
         const struct dna_load *task = &tasks[i];

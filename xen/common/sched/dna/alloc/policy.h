@@ -94,7 +94,8 @@ struct dna_policy {
 
     /*
      * Optional: fill in state->fixed before the task set runs.  It is called
-     * until it returns true, and Xen can be preempted in between.
+     * until it returns true, and Xen can be preempted in between.  If a task's
+     * table changes, it plans again with the memory that decide() has left.
      */
     bool (*plan)(struct dna_state *state, const struct dna_load *tasks,
                  unsigned int nr_tasks, struct dna_plan_space *space);
