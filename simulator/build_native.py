@@ -51,7 +51,7 @@ struct dna_param { const char *name; uint32_t default_value, min, max; };
 struct dna_load {
     const struct dna_table *table; uint64_t period; unsigned int core; uint64_t deadline;
 };
-struct dna_verdict { uint32_t table, bus, refill, blocked, xen; bool unbounded, passes; };
+struct dna_verdict { uint32_t table, bus, refill, blocked, xen, demand; bool unbounded, passes; };
 struct dna_layout { uint32_t masks[...]; ...; };
 struct dna_write { uint32_t core, mask; };
 struct dna_plan_space { ...; };

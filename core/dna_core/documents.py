@@ -52,6 +52,8 @@ def parse_json(text: str, source: object) -> Any:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    if path.suffix == ".dna":
+        raise DnaError(f"{path} is named as a table is. Give a TOML file that lists it in tables")
     if _DEEP_KEY.search(text := read_text(path, MAX_TOML_MIB)):
         raise DnaError(f"{path} {_TOO_DEEP}")
     return dict(_parse(tomllib.loads, "TOML", text, path))

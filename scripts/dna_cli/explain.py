@@ -55,7 +55,10 @@ def explain(
     if task is None or job is None:
         facts = find_misses(results, results.matching(variant, utilization, taskset), task, limit)
         if task is not None and not any(each["jobs"] for each in facts["variants"].values()):
-            raise DnaError(f"those runs have no job of a task {shortened(task)}: see jobs.csv")
+            raise DnaError(
+                f"those runs have no job of a task {shortened(task)}. Give --task as the column "
+                "task of jobs.csv has it, which is a number in an experiment"
+            )
         text = describe_misses(results, facts)
     else:
         [run] = results.select([variant or results.planned[0].variant], utilization, taskset or 0)

@@ -27,8 +27,9 @@ COSTS = {
 LEGEND = """\
 "schedulable" means that every core passes the static test. That allows for the bus, for refills
 after preemption, for blocking and for Xen's own time. It assumes that jobs do the work that was
-profiled, and that nothing outside the task set uses the machine. "unschedulable" means that the
-tables' worst times alone overload a core. "likely" and "unlikely" rest only on a simulation with
+profiled, and that nothing outside the task set uses the machine. A share that was not measured has
+modelled times: dna show --cells lists those. "unschedulable" means that the tables' worst times
+alone overload a core or pass a deadline. "likely" and "unlikely" rest only on a simulation with
 every job at its worst time, and promise nothing. Tasks without stop_s are taken to run for ever."""
 
 
@@ -50,13 +51,18 @@ def lack_of(table: Table) -> str | None:
 def _overloaded(
     plan: ExperimentPlan, spec: RunSpec, tests: dict[int, native.CoreTest]
 ) -> Verdict | None:
-    """Is any core overloaded by the worst times alone, with the best share that it can get?"""
+    """Do the worst times alone rule the set out, with the best share that each core can get?"""
     is_fixed, loads = native.is_planned(spec.variant.policy), dict[int, float]()
-    for task in (task for task in spec.tasks if not task.stop_us):
+    for number, task in enumerate(spec.tasks):
         times = plan.worst_ns[task.program] - plan.worst_blocked_ns[task.program]
         ways, bandwidth = tests[task.core].share if is_fixed else (0, 0)
         ns = times[ways - 1, bandwidth - 1] if is_fixed else times.min()
-        loads[task.core] = loads.get(task.core, 0) + ns / 1000 / task.period_us
+        if 0 < task.deadline_us < ns / 1000:
+            return Verdict(
+                UNSCHEDULABLE, f"task {number} takes {ns / 1e6:.3f} ms, past its deadline"
+            )
+        if not task.stop_us:
+            loads[task.core] = loads.get(task.core, 0) + ns / 1000 / task.period_us
     for core, load in sorted(loads.items(), key=lambda each: -each[1]):
         if load > 1 + 1e-9:
             return Verdict(UNSCHEDULABLE, f"core {core} has a utilisation of {load:.3f}")
@@ -64,12 +70,16 @@ def _overloaded(
 
 
 def _fullest(tests: dict[int, native.CoreTest]) -> str:
-    core = max(tests, key=lambda core: (not tests[core].passes, sum(tests[core].costs.values())))
-    if tests[core].unbounded:
+    core = max(tests, key=lambda core: (not tests[core].passes, tests[core].demand))
+    (ways, bandwidth), _, costs, is_unbounded, demand = tests[core]
+    if is_unbounded:
         return f"core {core} has a task that blocks, and the refills after that have no bound"
-    costs = tests[core].costs
+    load = sum(costs.values())
     parts = ", ".join(f"{cost:.3f} {COSTS[name]}" for name, cost in costs.items() if cost >= 5e-4)
-    return f"core {core} needs at most {sum(costs.values()):.3f} ({parts})"
+    return (
+        f"core {core}, with {ways} ways and {bandwidth} partitions, needs at most {load:.3f} ({parts})"
+        + f", and {demand:.3f} of the time until its tightest deadline" * (demand > load + 0.005)
+    )
 
 
 def _first_miss(plan: ExperimentPlan, spec: RunSpec, seconds: float, holding: bool) -> str | None:

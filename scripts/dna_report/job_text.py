@@ -159,4 +159,9 @@ def describe_job(results: Results, explained: Explained) -> str:
     if (first := job["backlog_began_with"]) is not None:
         command = command_for(results, job | {"job": first})
         lines += ["", f"It queued in a backlog that job {first} began: {command}"]
+    elif others := [each["longest"] for each in job["others_on_core"] if not each["due_later"]]:
+        lines += [
+            "",
+            f"To look at a job that preempted it: {command_for(results, job | others[0])}",
+        ]
     return "\n".join(lines)

@@ -2,7 +2,7 @@
 """The facts about one job that `dna explain` gives: its parts, its neighbours and its table."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,17 +43,27 @@ def _find(results: Results, outcome: Outcome, task: str, job: int) -> int:
 
 def _others(results: Results, outcome: Outcome, job: dict[str, int], turn_ns: int) -> list[Record]:
     """The other tasks that had the job's core once its turn had come, the longest first."""
-    held = Counter[tuple[int, bool]]()
+    held = defaultdict[tuple[int, bool], Counter[int]](Counter)
     for each in slices(outcome, job["core"], (turn_ns, job["finish_ns"])):
         if each.task != job["task"]:
             task = outcome.tasks[each.task]
             due_us = (
                 task.start_us + each.job * task.period_us + (task.deadline_us or task.period_us)
             )
-            held[each.task, 1000 * due_us > job["deadline_ns"]] += each.end_ns - each.start_ns
+            held[each.task, 1000 * due_us > job["deadline_ns"]][each.job] += (
+                each.end_ns - each.start_ns
+            )
     return [
-        {"task": task_label(results, outcome, task), "due_later": is_later, "ns": ns}
-        for (task, is_later), ns in held.most_common()
+        {
+            "task": task_label(results, outcome, task),
+            "due_later": is_later,
+            "ns": by_job.total(),
+            "longest": {
+                "task": results.task_names(outcome)[task],
+                "job": by_job.most_common()[0][0],
+            },
+        }
+        for (task, is_later), by_job in sorted(held.items(), key=lambda each: -each[1].total())
     ]
 
 

@@ -141,6 +141,8 @@ class CoreTest(NamedTuple):
     costs: dict[str, float]
     unbounded: bool
     """A job that blocks shares the core, so its refills have no bound."""
+    demand: float
+    """The greatest part of the time until any deadline that the work due by then needs."""
 
 
 def policies() -> list[str]:
@@ -255,7 +257,7 @@ def static_test(
         names = ("table", "bus", "refill", "blocked", "xen")
         costs = {name: getattr(verdict, name) / 1e6 for name in names}
         own = Share(share.ways, share.bandwidth)
-        found[core] = CoreTest(own, verdict.passes, costs, verdict.unbounded)
+        found[core] = CoreTest(own, verdict.passes, costs, verdict.unbounded, verdict.demand / ONE)
     return found
 
 

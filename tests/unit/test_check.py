@@ -41,7 +41,8 @@ def check(tmp_path):
 
 @pytest.mark.parametrize("policy", ["vc2m", "even", "pace"])
 def test_fixed_shares_and_pace_get_the_static_test_with_no_hyperperiod(check, policy):
-    said = "schedulable core 0 needs at most 0.975 (0.818 running, 0.157 Xen)"
+    said = "schedulable core 0, with 20 ways and 20 partitions, needs at most 0.975"
+    said += " (0.818 running, 0.157 Xen)"
     assert check(policy, "period_ms = 22.001", "period_ms = 44.003") == said
     assert check(policy, "period_ms = 21", "period_ms = 42").startswith("likely no miss")
     said = "unschedulable core 0 has a utilisation of 1.011"
@@ -51,7 +52,11 @@ def test_fixed_shares_and_pace_get_the_static_test_with_no_hyperperiod(check, po
 def test_short_deadlines_and_tasks_that_leave_are_not_judged_by_utilisation(check):
     short = "period_ms = 100, deadline_ms = {}"
     assert check("vc2m", short.format(14), short.format(19)).startswith("unlikely in simulation")
-    assert check("vc2m", short.format(14), short.format(21)).startswith("likely")
+    said = check("vc2m", short.format(14), short.format(21))
+    assert said.startswith("likely") and "and 1.409 of the time until its tightest" in said
+    assert (
+        check("dna", short.format(9)) == "unschedulable task 0 takes 10.000 ms, past its deadline"
+    )
     assert check("vc2m", short.format(15), short.format(31)).startswith("schedulable")
     in_turn = "period_ms = 12, stop_s = 1", "period_ms = 12, start_s = 2"
     assert check("vc2m", *in_turn).startswith("likely")

@@ -78,6 +78,7 @@ def test_the_command_that_the_list_shows_explains_and_draws_a_job(
     assert listing.startswith("Target: simulator") and text.startswith("Target: simulator")
     assert "Job 0 of task 1 (flat) on core 0, under even, missed its deadline by 5.0" in text
     assert "It was preempted by task 0 (flat) for about 10.0" in " ".join(text.split())
+    assert "a job that preempted it" in text and "--task 0 --job 0" in text.splitlines()[-1]
     assert b"Software\0dna explain" in (tmp_path / "job.png").read_bytes()
 
     queued = dna("explain", overloaded, "--task", 0, "--job", 2)

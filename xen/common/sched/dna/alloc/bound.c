@@ -179,6 +179,7 @@ struct dna_verdict dna_test_core(struct dna_state *state, unsigned int core,
         };
     }
 
+    verdict.demand = dna_demand(due, nr, 0);
     verdict.passes = !verdict.unbounded &&
                      verdict.table + verdict.bus + verdict.refill +
                      verdict.blocked + verdict.xen <= DNA_MILLION &&

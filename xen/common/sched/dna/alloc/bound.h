@@ -23,6 +23,7 @@ struct dna_cost {
 /* What the test found for one core. */
 struct dna_verdict {
     uint32_t table, bus, refill, blocked, xen;      /* millionths of the core */
+    uint32_t demand;            /* by its tightest deadline, in DNA_ONEs */
     bool unbounded;             /* a job that blocks shares the core */
     bool passes;
 };
