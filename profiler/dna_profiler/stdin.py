@@ -5,21 +5,11 @@ import contextlib
 import os
 import select
 import stat
-from pathlib import Path
 
 from dna_core.console import say
 from dna_core.errors import DnaError
-from dna_workloads.dependencies import MAX_BYTES
+from dna_workloads.dependencies import input_file
 from dna_workloads.program import Program
-
-
-def input_file(path: Path) -> str:
-    real = os.path.realpath(path)
-    if real != os.devnull and not os.path.isfile(real):
-        raise DnaError(f"every run reads {path} afresh, so it must be a plain file")
-    if os.path.getsize(real) > MAX_BYTES:
-        raise DnaError(f"{path} passes the limit of 100 MiB on a program's files")
-    return real
 
 
 def _is_empty(descriptor: int) -> bool:
@@ -42,7 +32,7 @@ def inherited(program: Program, descriptor: int = 0) -> str:
             path = os.readlink(f"/proc/self/fd/{descriptor}")
             if os.path.samestat(ours, os.stat(path)):
                 say(f"{program.name} reads its standard input from {path}")
-                return input_file(Path(path))
+                return input_file(path)
     raise DnaError(
         f"{program.name} reads its standard input, which every run must get afresh. "
         "Give --stdin FILE, or --stdin /dev/null if empty input is meant"

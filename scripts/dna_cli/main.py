@@ -5,7 +5,6 @@ import math
 import re
 import signal
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +21,10 @@ from dna_core.errors import DnaError, shortened
 from dna_doctor.examine import examine
 from dna_emulator.build import find_build
 from dna_profiler.bandwidth import measure_bandwidth
-from dna_profiler.stdin import input_file
 from dna_profiler.sweep import Sweep, run_sweep
 from dna_targets.target import EMULATOR, SIM, Targets
 from dna_targets.xen import DEFAULT_UNIT_MBPS
 from dna_workloads.catalogue import resolve
-from dna_workloads.dependencies import Dependencies
 from dna_workloads.kernel import Kernel
 
 
@@ -150,9 +147,7 @@ def profile(
     if math.isnan(interval + timeout):
         raise click.UsageError("--interval and --timeout must be numbers")
     build = find_build()
-    chosen = resolve(program, build.programs, files, name)
-    if stdin:
-        chosen = replace(chosen, dependencies=Dependencies(stdin=input_file(stdin)))
+    chosen = resolve(program, build.programs, files, name, stdin=stdin)
     ways = ways or list(targets.possible_ways())
     interval_us = round(interval * 1000)
     sweep = Sweep(

@@ -5,6 +5,7 @@ In a trial run the guest traces which files a command looks for. Only this machi
 files, so it judges the report. If that shows a new dependency, the batch starts again with it.
 """
 
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -24,7 +25,7 @@ CONSOLE_POLLS = 100
 FILES_SHOWN = 4
 
 Reports = dict[str, str]
-"""What the guest's console said during each program's trial."""
+"""What the guest's console said during each trial, by the names that `names_to_try` gives."""
 
 
 def _trial_name(number: int) -> str:
@@ -32,17 +33,33 @@ def _trial_name(number: int) -> str:
     return f"trial+{number}"
 
 
+def _to_try(programs: Iterable[Program]) -> dict[str, Program]:
+    """Each input may lead a program to other files, so each has a trial of its own."""
+    return {
+        f"{program.name} on {shortened(program.inputs[number])} (input {number})"
+        if program.inputs
+        else program.name: each
+        for program in programs
+        if program.needs_trial
+        for number, each in enumerate(program.for_each_input())
+    }
+
+
+def _traced(program: Program, name: str) -> Program:
+    """A loop's trial is one ordinary job, in which the tracer ends it after a few of its waits."""
+    tracer = ("dna-runner", "--trace", "/dev/console", *["--loop"] * program.is_loop)
+    return replace(program, name=name, argv=(*tracer, *program.argv), is_loop=False)
+
+
 def with_trials(programs: Iterable[Program]) -> list[Program]:
-    """The programs, and a traced copy of each one that needs a trial run."""
-    programs, tracer = list(programs), ("dna-runner", "--trace", "/dev/console")
-    return programs + [
-        replace(program, name=_trial_name(number), argv=(*tracer, *program.argv))
-        for number, program in enumerate(p for p in programs if p.needs_trial)
-    ]
+    """The programs, and a traced copy for each trial run that they need."""
+    programs = list(programs)
+    tried = enumerate(_to_try(programs).values())
+    return programs + [_traced(program, _trial_name(number)) for number, program in tried]
 
 
 def names_to_try(programs: Iterable[Program]) -> list[str]:
-    return [program.name for program in programs if program.needs_trial]
+    return list(_to_try(programs))
 
 
 def all_succeeded(reports: Reports) -> bool:
@@ -74,8 +91,8 @@ def run_trials(xen: Xen, guest: str, names: Iterable[str], timeout_s: float) -> 
 
 def no_input(program: Program) -> str:
     raise DnaError(
-        f"{program.name} reads its standard input, and has none. End its command with "
-        "'< FILE', or with '< /dev/null' if empty input is meant"
+        f'{program.name} reads its standard input, and has none. Give it stdin = "FILE" or end '
+        "its command with '< FILE'. The file is /dev/null if empty input is meant"
     )
 
 
@@ -117,6 +134,8 @@ class Trials:
         ]
         self._own_programs, self._patience, self._input_for = own_programs, patience, input_for
         self._is_reviewed = False
+        self.threads: dict[str, int] = {}
+        """For each program that had threads in its trial run, the most in one of its processes."""
         for program in self.programs:
             _say_variables(program, ())
 
@@ -162,30 +181,48 @@ class Trials:
         _say_variables(more, program.dependencies.variables)
         return more
 
-    def _refuse_if_unfit(self, program: Program, trial: needs.Trial) -> None:
+    def _refuse_if_unfit(self, name: str, program: Program, trial: needs.Trial) -> None:
         said = needs.errors_of(trial)
         if why := needs.refusal(program, trial):
-            raise DnaError(f"{program.name} {why}{'. It said:' * bool(said)}{said}")
+            raise DnaError(f"{name} {why}{'. It said:' * bool(said)}{said}")
+        if program.is_loop and not trial["end"]:
+            raise DnaError(
+                f"{name} is to run as a loop, but it had not ended its first few jobs after "
+                f"{self._patience}. A job ends when the program waits with the guest library, "
+                "clock_nanosleep, nanosleep or a timerfd"
+            )
         if not trial["end"]:
             what = "a process that it left behind" if trial["status"] else "it"
             raise DnaError(
-                f"{program.name} must end by itself, with all that it starts, and {what} had not "
+                f"{name} must end by itself, with all that it starts, and {what} had not "
                 f"ended after {self._patience}"
             )
-        if said and not self._is_reviewed:
+
+    def _take_note(self, program: Program, trials: Sequence[needs.Trial]) -> None:
+        if said := next(filter(None, map(needs.errors_of, trials)), ""):
             say(f"note: {program.name} wrote to standard error:{said}")
+        if (threads := max(map(needs.threads_of, trials), default=1)) > 1:
+            self.threads[program.name] = threads
+            say(
+                f"note: {program.name} has {threads} threads. They take turns on its task's vCPU, "
+                "and the work of all of them is counted"
+            )
 
     def review(self, reports: Reports) -> None:
         """Raises unless the host that made these reports can go on to measure."""
         trials = {name: needs.read_trial(report) for name, report in reports.items()}
+        own = {p.name: [n for n in names_to_try([p]) if n in trials] for p in self.programs}
         programs = [
-            self._with_dependencies(p, trials[p.name]) if p.name in trials else p
+            functools.reduce(self._with_dependencies, (trials[name] for name in own[p.name]), p)
             for p in self.programs
         ]
         if programs != self.programs:
             raise _IncompleteError(programs)
-        for program in (program for program in programs if program.name in trials):
-            self._refuse_if_unfit(program, trials[program.name])
+        for program in programs:
+            for name in own[program.name]:
+                self._refuse_if_unfit(name, program, trials[name])
+            if not self._is_reviewed:
+                self._take_note(program, [trials[name] for name in own[program.name]])
         self._is_reviewed = True
 
     def until_complete(self, batch: Callable[[], None]) -> None:

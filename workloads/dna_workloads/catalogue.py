@@ -5,8 +5,9 @@ import functools
 import os
 import random
 import shlex
+import shutil
 import subprocess
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,8 +17,14 @@ import numpy as np
 from dna_core.errors import DnaError
 from dna_core.names import check_name, name_from
 from dna_workloads import parsec, ramdisk, shell_text
-from dna_workloads.dependencies import Dependencies
-from dna_workloads.program import Program, find_executable, from_command
+from dna_workloads.dependencies import Dependencies, input_file
+from dna_workloads.program import (
+    Program,
+    checked_inputs,
+    find_executable,
+    from_command,
+    with_settings,
+)
 
 
 def _log_lines(count: int) -> bytes:
@@ -63,6 +70,7 @@ class Entry:
     """An argument "input" names the generated file."""
     make_input: Callable[[], bytes] | None = None
     ours: bool = False
+    is_loop: bool = False
 
 
 CATALOGUE = {
@@ -96,7 +104,8 @@ def from_catalogue(name: str, own_programs: Path) -> Program:
     files |= ramdisk.libraries(executable)
     if entry.make_input:
         files[f"{cwd}/input"] = entry.make_input()
-    return Program(name, (f"./{command}", *arguments), cwd, files, {"catalogue": name})
+    program = Program(name, (f"./{command}", *arguments), cwd, files, {"catalogue": name})
+    return with_settings(program, {}, entry.is_loop, ())
 
 
 def _without_trial_if_ours(program: Program, own_programs: Path) -> Program:
@@ -104,20 +113,13 @@ def _without_trial_if_ours(program: Program, own_programs: Path) -> Program:
     return replace(program, needs_trial=Path(program.argv[0]).parent != own_programs)
 
 
-def resolve(
-    text: str, own_programs: Path, extra: Iterable[Path] = (), name: str | None = None
+def _from_text(
+    text: str, own_programs: Path, extra: Iterable[Path], name: str | None, env: Collection[str]
 ) -> Program:
-    """A name from the catalogue or from PARSEC, or else a command line."""
-    if text in parsec.BENCHMARKS:
-        if extra:
-            raise DnaError(f"{text} takes its files from PARSECDIR, and no others")
-        program = parsec.from_installation(text)
-        return replace(program, name=check_name(name or program.name))
-    if text in BUILT_IN:
-        return replace(from_catalogue(text, own_programs), name=check_name(name or text))
+    """A command line."""
     try:
         is_path = os.path.isfile(text) and "/" in text
-        shell = None if is_path else shell_text.shell_for(text)
+        shell = None if is_path else shell_text.shell_for(text, env)
         argv = [text] if is_path else [shell, "-c", text] if shell else shlex.split(text)
     except ValueError as error:
         raise DnaError(f"cannot read the command {text!r}: {error}") from error
@@ -129,31 +131,80 @@ def resolve(
         raise DnaError(
             f"{text!r} is not one of these, which take no arguments: {', '.join(parsec.BENCHMARKS)}"
         )
-    if argv[0] in BUILT_IN and BUILT_IN[argv[0]].ours:
-        argv[0] = str(own_programs / argv[0])
+    is_loop = False
+    if (entry := BUILT_IN.get(argv[0])) and entry.ours:
+        argv[0], is_loop = str(own_programs / argv[0]), entry.is_loop
     try:
-        return _without_trial_if_ours(from_command(argv, Path.cwd(), extra, name), own_programs)
+        program = from_command(argv, Path.cwd(), extra, name, env)
     except DnaError as error:
-        if len(argv) > 1:
+        if len(argv) > 1 or shutil.which(argv[0]):
             raise
         raise DnaError(
             f"{error}. The built-in programs are {', '.join(BUILT_IN)}, "
             "and PARSEC's are named like parsec/canneal and splash2x/fft"
         ) from error
+    return _without_trial_if_ours(replace(program, is_loop=is_loop), own_programs)
+
+
+def resolve(
+    text: str,
+    own_programs: Path,
+    extra: Sequence[Path] = (),
+    name: str | None = None,
+    *,
+    loop: bool = False,
+    inputs: Iterable[str | Path] = (),
+    env: Mapping[str, str] | None = None,
+    stdin: str | Path | None = None,
+) -> Program:
+    """A name from the catalogue or from PARSEC, or else a command line.
+
+    A built-in program has its own input, so a name such as sort is a command if it is given one.
+    """
+    if "\0" in "".join(map(str, (text, *extra, stdin))):
+        raise DnaError("a command or a path cannot hold a NUL character")
+    env, paths = env or {}, checked_inputs(inputs)
+    if text in parsec.BENCHMARKS:
+        if extra or paths or stdin:
+            raise DnaError(f"{text} takes its files from PARSECDIR, and no others")
+        program = parsec.from_installation(text)
+    elif text in BUILT_IN and not (paths or stdin):
+        program = from_catalogue(text, own_programs)
+    else:
+        program = _from_text(text, own_programs, [*extra, *map(Path, paths)], name, env)
+    if loop and "cwd" not in program.recipe and not program.is_loop:
+        raise DnaError(f"{text} ends after one job, so it cannot run as a loop")
+    if stdin and paths and not shell_text.names_input(program.argv):
+        raise DnaError(
+            "the command has no {input}, so each of its inputs is its standard input in turn, "
+            f"and {stdin} cannot be that too"
+        )
+    dependencies = Dependencies(stdin=input_file(stdin) if stdin else "")
+    program = replace(program, name=check_name(name or program.name), dependencies=dependencies)
+    return with_settings(program, env, loop or program.is_loop, paths)
+
+
+def _require_words(name: str, words: Iterable[object]) -> None:
+    if not all(type(word) is str and "\0" not in word for word in words):
+        raise DnaError(f"the command in the notes of table {name} is damaged")
 
 
 def _without_dependencies(name: str, recipe: Mapping[str, Any], own_programs: Path) -> Program:
+    match {"env": {}, "loop": False, "inputs": [], **recipe}:
+        case {"env": dict(env), "loop": bool(loop), "inputs": list(inputs)}:
+            _require_words(name, (*env, *env.values(), *inputs))
+        case _:
+            raise DnaError(f"the command in the notes of table {name} is damaged")
     match recipe:
         case {"catalogue": str(known)} if known in BUILT_IN:
-            return resolve(known, own_programs, name=name)
+            return resolve(known, own_programs, name=name, env=env)
         case {"parsec": str(known)} if known in parsec.BENCHMARKS:
-            return resolve(known, own_programs, name=name)
+            return resolve(known, own_programs, name=name, env=env)
         case {"command": [_, *_] as argv, "cwd": str(cwd), "files": list(files)}:
-            if not all(type(word) is str and "\0" not in word for word in (*argv, cwd, *files)):
-                raise DnaError(f"the command in the notes of table {name} is damaged")
-            return _without_trial_if_ours(
-                from_command(argv, Path(cwd), map(Path, files), name), own_programs
-            )
+            _require_words(name, (*argv, cwd, *files))
+            paths = checked_inputs(inputs)
+            program = from_command(argv, Path(cwd), map(Path, (*files, *paths)), name, env)
+            return with_settings(_without_trial_if_ours(program, own_programs), env, loop, paths)
     raise DnaError(
         f"table {name} does not say how to run its program, as is usual for imported tables. "
         "Give its command under [programs] in the experiment"

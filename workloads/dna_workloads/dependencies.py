@@ -27,6 +27,18 @@ def is_guests_own(path: str | Path) -> bool:
     )
 
 
+def input_file(path: str | Path) -> str:
+    """The real path of a file that is to be a program's standard input."""
+    real = os.path.realpath(path)
+    if not os.path.exists(path):
+        raise DnaError(f"{path}, which the program is to read, does not exist")
+    if real != os.devnull and not os.path.isfile(real):
+        raise DnaError(f"every run reads {path} afresh, so it must be a plain file")
+    if os.path.getsize(real) > MAX_BYTES:
+        raise DnaError(f"{path} passes the limit of 100 MiB on a program's files")
+    return real
+
+
 @dataclass(frozen=True)
 class Dependencies:
     files: tuple[str, ...] = ()
@@ -54,14 +66,15 @@ class Dependencies:
             raise DnaError(f"with {largest}, the program's files pass the limit of 100 MiB")
         return found
 
-    def environment(self) -> dict[str, str]:
-        """The program's environment. It is empty if the guest's default one will do."""
+    def environment(self, given: Mapping[str, str] | None = None) -> dict[str, str]:
+        """The program's environment, with `given`. It is empty if the guest's default will do."""
         if unset := [name for name in self.variables if name not in os.environ]:
             raise DnaError(f"the program uses ${unset[0]}, which is not in the environment")
-        if not self.variables and not self.search:
+        if not (self.variables or self.search or given):
             return {}
         path = ":".join((*self.search, *GUEST_PATH))
-        return GUEST_ENVIRONMENT | {"PATH": path} | {n: os.environ[n] for n in self.variables}
+        ours = {name: os.environ[name] for name in self.variables}
+        return {**GUEST_ENVIRONMENT, "PATH": path, **ours, **(given or {})}
 
     def record(self) -> dict[str, Any] | None:
         """For a manifest or a table. None if there are no dependencies."""

@@ -41,7 +41,12 @@ def read_trial(report: str) -> Trial:
 
 
 def has_succeeded(trial: Trial) -> bool:
-    return bool(trial["end"]) and trial["status"] == ["0"]
+    return bool(trial["end"]) and (trial["status"] == ["0"] or bool(trial["looped"]))
+
+
+def threads_of(trial: Trial) -> int:
+    """The most threads that one of its processes had."""
+    return max(map(int, trial["threads"]), default=1)
 
 
 def errors_of(trial: Trial) -> str:
@@ -66,7 +71,8 @@ def with_variables(program: Program) -> Program:
             )
             if is_named or path.endswith(".sh") or re.match(r"#!.*\b(ba|da|a|k|z)?sh\b", text):
                 scripts.append(text)
-    names = _joined(program.dependencies.variables, shell_text.variables("\n".join(scripts)))
+    used = shell_text.variables("\n".join(scripts)) - program.env.keys()
+    names = _joined(program.dependencies.variables, used)
     return replace(program, dependencies=replace(program.dependencies, variables=names))
 
 
@@ -171,6 +177,11 @@ def refusal(program: Program, trial: Trial) -> str | None:
     if trial["status"] not in ([], ["0"]):
         memory = ", as when it outgrows the guest's memory" * (trial["status"] == ["137"])
         return f"failed in the guest with exit status {trial['status'][0]}{memory}"
+    if program.is_loop and trial["status"] and not trial["looped"]:
+        return (
+            "is to run as a loop, but it exited. A loop must go on for as long as it has jobs, "
+            "and wait for each with the guest library, clock_nanosleep, nanosleep or a timerfd"
+        )
     if trial["crash"]:
         name = signal.Signals(int(trial["crash"][0])).name
         memory = ", as when it outgrows the guest's memory" * (name == "SIGKILL")

@@ -40,13 +40,15 @@ def archive(files: Files, folders: tuple[str, ...] = (), names: tuple[str, ...] 
     return b"".join(entries) + _entry("TRAILER!!!", 0)
 
 
-def libraries(executable: Path, root: Path | None = None) -> dict[str, Path]:
+def libraries(
+    executable: Path, root: Path | None = None, may_lack: bool = False
+) -> dict[str, Path]:
     """The shared libraries that an executable needs, looking first under root/usr/lib."""
     env = {"LD_LIBRARY_PATH": str(root / "usr/lib")} if root else {}
     listing = subprocess.run(
         ["/usr/bin/ldd", executable], capture_output=True, text=True, env=env, check=False
     ).stdout
-    if missing := re.findall(r"(\S+) => not found", listing):
+    if (missing := re.findall(r"(\S+) => not found", listing)) and not may_lack:
         raise DnaError(f"{executable} needs {', '.join(missing)}, which this machine lacks")
     found = re.findall(r"^\s*(?:\S+ => )?(/.*) \(0x", listing, re.MULTILINE)
     return {name.removeprefix(str(root or "")): Path(name) for name in found}

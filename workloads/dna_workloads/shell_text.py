@@ -1,8 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Finding which shell a command needs, and which environment variables a script uses."""
+"""Reading commands as a shell does: which shell they need, their variables, and their quotes."""
 
+import itertools
 import os
 import re
+import shlex
+from collections.abc import Collection, Sequence
 
 from dna_core.errors import DnaError
 
@@ -12,6 +15,7 @@ _SYNTAX = re.compile(r"[|&;<>()`*?\n]|\$[\w{(@$!#]|\[\S+]|(^|\s)[~#]|^\s*[A-Za-z
 _BASH_SYNTAX = re.compile(r"&>|\|&|<<<|[<>]\(|\[\[ |\$RANDOM|(?<!\$)\{[^\s{}]*(,|\.\.)[^\s{}]*}")
 _VARIABLE = re.compile(r"\$(?:\{#?)?([A-Za-z_]\w*)(:?[-=+?])?", re.ASCII)
 _SET_BY_THE_SHELL = re.compile(r"PATH|PWD|OLDPWD|IFS|PPID|SHLVL|RANDOM|SECONDS|E?UID|BASH\w*|_")
+_INPUT = re.compile(r"(?<!\$)\{input}")
 SHELLS = ("sh", "ash", "bash", "dash", "ksh", "zsh")
 
 
@@ -25,12 +29,16 @@ def _unquoted(command: str) -> str:
     return _QUOTED.sub(expansions, command.strip())
 
 
-def shell_for(command: str) -> str | None:
-    """The shell that the command needs, or None if it has no shell syntax."""
+def shell_for(command: str, given: Collection[str]) -> str | None:
+    """The shell that the command needs, or None if it has no shell syntax.
+
+    `given` names the variables that the command gets besides those of our environment.
+    """
     unquoted = _unquoted(command)
     for name, default in _VARIABLE.findall(unquoted):
         is_assigned = re.search(rf"\b{name}=|\b(for|read)\b[\w -]* {name}\b", unquoted)
-        if not (default or is_assigned or name in os.environ or _SET_BY_THE_SHELL.fullmatch(name)):
+        is_set = name in given or name in os.environ or _SET_BY_THE_SHELL.fullmatch(name)
+        if not (default or is_assigned or is_set):
             raise DnaError(
                 f"the command uses ${name}, which is not in the environment. Export it, or put "
                 "it in single quotes if it is meant as text"
@@ -41,6 +49,27 @@ def shell_for(command: str) -> str | None:
     ):
         return "bash"
     return "/bin/sh" if _SYNTAX.search(unquoted) else None
+
+
+def names_input(argv: Sequence[str]) -> bool:
+    return any(map(_INPUT.search, argv))
+
+
+def with_input(argv: Sequence[str], path: str) -> tuple[str, ...]:
+    """Put the path in place of each {input}. In a shell's script it is quoted, to stay one word."""
+
+    def quoted(found: re.Match[str]) -> str:
+        around = (
+            q[0][0] for q in _QUOTED.finditer(found.string) if q.start() < found.start() < q.end()
+        )
+        mark = next(around, "").strip("\\")
+        return mark + shlex.quote(path) + mark
+
+    is_shell, words = os.path.basename(argv[0]) in SHELLS, [argv[0]]
+    for before, word in itertools.pairwise(argv):
+        is_script = is_shell and re.fullmatch("-[a-z]*c[a-z]*", before)
+        words.append(_INPUT.sub(quoted if is_script else lambda _: path, word))
+    return tuple(words)
 
 
 def first_program(command: str) -> str:
