@@ -6,7 +6,7 @@ Commands in dom0 use the same cache and memory bus as the jobs, so few are given
 
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -73,12 +73,15 @@ class _Release:
     bound: dict[VcpuId, Binding]
     duration_s: float
     log_decisions: bool = False
+    is_cold: bool = False
+    """The caches are emptied first."""
     jobs: list[Record] = field(default_factory=list)
     decisions: list[Record] = field(default_factory=list)
 
     def options(self) -> list[str]:
         times = f"--delay={RELEASE_DELAY_S}s", f"--duration={round(self.duration_s * 1e9)}ns"
-        return [*times, "--sample=0", *["--log-decisions"] * self.log_decisions]
+        flags = ["--cold"] * self.is_cold + ["--log-decisions"] * self.log_decisions
+        return [*times, "--sample=0", *flags]
 
     def translate(self, tasks: Sequence[Task], cpus: Sequence[int]) -> None:
         """Number tasks and cores as the run does, and count times from its start."""
@@ -192,7 +195,7 @@ class Driver:
         # This is one command, so that none of our own delays fall between the clock and the counts.
         script = 'xl dna-release "$@"; xl dna-info -j; sleep "$0"; xl dna-info -j; xl dna-list -j'
         sleep_s = f"{RELEASE_DELAY_S + release.duration_s:.6f}"
-        output = self.xen.run("sh", "-ec", script, sleep_s, "--cold", *release.options())
+        output = self.xen.run("sh", "-ec", script, sleep_s, *release.options())
         before, after, tasks = map(json.loads, output.splitlines())
         elapsed_s = (after["now_ns"] - before["now_ns"]) / 1e9 - RELEASE_DELAY_S
         jobs, rates = self._drain(release), {}
@@ -202,25 +205,48 @@ class Driver:
             rates[release.bound[_vcpu_of(task)].task.program] = round(instructions / elapsed_s)
         return rates
 
-    def run_unrecorded(self, bindings: Sequence[Binding]) -> None:
+    def run_unrecorded(self, bindings: Sequence[Binding], is_cold: bool = False) -> None:
         """Run tasks that have a `single_job` each, to prepare their vCPUs."""
-        release = _Release(self._bind(bindings), SINGLE_JOB_PERIOD_US / 1e6)
+        release = _Release(self._bind(bindings), SINGLE_JOB_PERIOD_US / 1e6, is_cold=is_cold)
         self.xen.xl("dna-release", *release.options())
         self._wait(release)
         self._unbind(bindings)
 
-    def run(self, spec: RunSpec, bindings: Sequence[Binding], count: bool = False) -> Outcome:
+    def _start_loops(self, bindings: Sequence[Binding]) -> None:
+        """Give each loop its set-up and then one job, which pays for touching its pages first.
+
+        This starts from empty caches and comes before the variant is applied, so that every
+        variant finds the same contents in the cache.
+        """
+        jobs = [
+            Binding(b.domain, b.vcpu, single_job(b.task.program, b.task.core)) for b in bindings
+        ]
+        self.run_unrecorded(jobs, is_cold=True)
+        self.run_unrecorded(jobs)
+
+    def run(
+        self,
+        spec: RunSpec,
+        bindings: Sequence[Binding],
+        count: bool = False,
+        loops: Collection[str] = (),
+    ) -> Outcome:
         """The bindings begin with the spec's tasks, and the jobs of any others are not recorded.
 
-        `count` asks for the tasks' throughput.
+        `count` asks for the tasks' throughput. `loops` names the programs that are loops, none of
+        which may be running yet.
         """
+        if looping := [binding for binding in bindings if binding.task.program in loops]:
+            self._start_loops(looping)
         xen, variant, throughput = self.xen, spec.variant, {}
-        release = _Release(self._bind(bindings), spec.duration_s, spec.log_decisions)
+        release = _Release(
+            self._bind(bindings), spec.duration_s, spec.log_decisions, is_cold=not looping
+        )
         self.apply(variant)
         if count:
             throughput = self._release_counting(release)
         else:
-            xen.xl("dna-release", "--cold", *release.options())
+            xen.xl("dna-release", *release.options())
         self._wait(release)
 
         guards = json.loads(xen.xl("guard-show", "--json")) if variant.guards else []

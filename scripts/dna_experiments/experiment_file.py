@@ -10,7 +10,7 @@ from dna_allocator import native
 from dna_core.documents import read_toml
 from dna_core.errors import DnaError
 from dna_experiments.schema import MAX_RUNS, AnyCase, StrictModel, read_model, suggestion
-from dna_experiments.spec import Guards, Variant
+from dna_experiments.spec import Command, Guards, OrJustCommand, Variant
 
 
 class WrittenTask(StrictModel):
@@ -44,7 +44,7 @@ class Experiment(StrictModel):
     way_kib: int = Field(2048, ge=1, le=1 << 20)
     unit_mbps: int | None = Field(None, ge=3, le=10_000)
     force: bool = False
-    programs: dict[str, str] = {}
+    programs: dict[str, Annotated[Command, OrJustCommand]] = {}
     parameters: dict[Annotated[str, AnyCase], dict[str, int]] = {}
     guards: Guards = {}
 

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A plan: an experiment or scenario file together with its tables, which describes every run."""
 
-import contextlib
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -14,7 +13,7 @@ from dna_core.console import say
 from dna_core.errors import DnaError, shortened
 from dna_experiments import placement
 from dna_experiments.experiment_file import Experiment, read_experiment
-from dna_experiments.programs import program_of
+from dna_experiments.programs import program_of, written_program
 from dna_experiments.scenario_file import Scenarios, has_scenarios, read_scenarios
 from dna_experiments.scenario_testbed import ScenarioTestbed, named_guests
 from dna_experiments.schema import suggestion
@@ -24,7 +23,6 @@ from dna_experiments.testbed import Testbed, shared_guest
 from dna_tables.config import config_text
 from dna_tables.table import Counted, Table, from_bytes, read_table, to_bytes
 from dna_targets.xen import DEFAULT_UNIT_MBPS
-from dna_workloads import catalogue
 from dna_workloads.kernel import Kernel
 from dna_workloads.program import Program
 
@@ -184,9 +182,11 @@ class ScenarioPlan(Plan):
         ]
 
     def programs(self, base_folder: Path, own_programs: Path) -> list[Program]:
-        tasks = self.file.tasks
-        with contextlib.chdir(base_folder):
-            return [catalogue.resolve(t.program, own_programs, name=t.name) for t in tasks]
+        tables = {name: from_bytes(data) for name, data in self.table_files.items()}
+        return [
+            written_program(t.name, t.program, t, base_folder, own_programs, tables.get(t.name))
+            for t in self.file.tasks
+        ]
 
     def testbed(
         self, programs: Sequence[Program], kernel: Kernel | None, is_emulated: bool

@@ -85,7 +85,7 @@ class ScenarioTestbed(Testbed):
             options = ["-m", own.mode, "-c", own.criticality, "-p", int(own.preempt)]
             options += ["-M", own.max_partitions]
             xen.xl("vcat-set", *options, domain_name(name), own.partitions)
-        # Every vCPU runs a job here, so that any job which the last run dropped has really ended.
+        # Every vCPU runs a job here, so that the last run's loops and dropped jobs really end.
         jobs = []
         for task in self.tasks:
             has_group = task.partitions and task.guest in variant.vcat
@@ -117,4 +117,5 @@ class ScenarioTestbed(Testbed):
                 core, program = self._tasks_of(guest)[0].core, _resize_program(resize.partitions)
                 job = single_job(program.name, core, round(resize.at_s * 1e6), RESIZE_DEADLINE_US)
                 bindings.append(Binding(domain_name(guest), 0, job))
-        return Driver(xen).run(item, bindings, count=any(task.throughput for task in self.tasks))
+        count = any(task.throughput for task in self.tasks)
+        return Driver(xen).run(item, bindings, count, self.loops)

@@ -38,7 +38,27 @@ class Task(NamedTuple):
     """When its releases end. 0 means at the end of the run's duration."""
 
 
-class NamedTask(StrictModel):
+class ProgramSettings(StrictModel):
+    """What goes with a command, as for `dna profile`. Paths are relative to the file's folder."""
+
+    stdin: str | None = Field(default=None, min_length=1)
+    env: dict[str, str] = {}
+    files: list[Annotated[str, Field(min_length=1)]] = []
+    inputs: list[str] = []
+    loop: bool | None = None
+    """None leaves it to the program's table, and otherwise means that it is not a loop."""
+
+
+class Command(ProgramSettings):
+    """An entry of an experiment's [programs]."""
+
+    command: str
+
+
+OrJustCommand = BeforeValidator(lambda v: {"command": v} if type(v) is str else v)
+
+
+class NamedTask(ProgramSettings):
     """A task that keeps its own vCPU, in a guest that it names, for a whole batch of runs."""
 
     name: str

@@ -28,11 +28,15 @@ class GuestImage(NamedTuple):
     archive: bytes
     to_try: list[str]
     """The names of its programs that need a trial run."""
+    loops: list[str]
+    """The names of its programs that are loops."""
 
     @classmethod
     def of(cls, guest: Guest, programs: Sequence[Program], helpers: Sequence[Program] = ()) -> Self:
         archive = guest_archive([NOTHING, *trial.with_trials(programs), *helpers])
-        return cls(guest, archive, trial.names_to_try(programs))
+        return cls(
+            guest, archive, trial.names_to_try(programs), [p.name for p in programs if p.is_loop]
+        )
 
 
 def shared_guest(
@@ -74,6 +78,10 @@ class Testbed:
     def guests(self) -> list[Guest]:
         return [image.guest for image in self.images]
 
+    @property
+    def loops(self) -> set[str]:
+        return {name for image in self.images for name in image.loops}
+
     def warm_up_jobs(self) -> list[Binding]:
         """A vCPU's first job does extra work, which would count against the first variant."""
         vcpus = range(1, self.guests[0].vcpus)
@@ -109,4 +117,8 @@ class Testbed:
         return item.seed
 
     def measure(self, xen: Xen, item: RunSpec) -> Outcome:
-        return Driver(xen).run(item, in_order(item.tasks))
+        driver = Driver(xen)
+        if self.loops:
+            # These jobs end the last run's loops, so that every run begins with the same work.
+            driver.run_unrecorded(self.warm_up_jobs())
+        return driver.run(item, in_order(item.tasks), loops=self.loops)

@@ -10,6 +10,7 @@ import pytest
 
 from dna_core.errors import DnaError
 from dna_experiments.programs import program_of
+from dna_experiments.spec import Command
 from dna_profiler.sweep import Sweep
 from dna_tables.table import read_table, to_bytes
 from dna_workloads import catalogue, parsec, ramdisk
@@ -165,7 +166,8 @@ def test_a_table_makes_its_program_again_and_warns_of_changes(
     (tmp_path / "mine.dna").write_bytes(to_bytes(table))
 
     def warning():
-        again = program_of(read_table(tmp_path / "mine.dna"), command, tmp_path, tmp_path)
+        given = command and Command(command=command)
+        again = program_of(read_table(tmp_path / "mine.dna"), given, tmp_path, tmp_path)
         assert (again.name, again.argv) == ("mine", profiled.argv)
         return capsys.readouterr().err
 
