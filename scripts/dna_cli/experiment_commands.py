@@ -50,16 +50,18 @@ def run(
 ) -> None:
     """Run an experiment's task sets under each policy, and write jobs.csv and the report.
 
-    One with scenarios needs Xen, and so its default target is the emulator.
+    One with scenarios, or with a program that has no table, needs Xen. Its default target is
+    therefore the emulator.
     """
-    from dna_experiments.plan import ScenarioPlan, read_plan
+    from dna_experiments.plan import ExperimentPlan, read_plan
     from dna_experiments.results import layout_of
     from dna_experiments.runner import run_plan
     from dna_report.report import check_report, write_report
 
     plan = read_plan(experiment)
     source = click.get_current_context().get_parameter_source("targets")
-    if source == ParameterSource.DEFAULT and isinstance(plan, ScenarioPlan):
+    needs_xen = not isinstance(plan, ExperimentPlan) or plan.file.unprofiled
+    if source == ParameterSource.DEFAULT and needs_xen:
         targets = replace(targets, names=(EMULATOR,))
     check_report(output, layout_of(plan.file), timeline)
     results = run_plan(plan, experiment.parent, output, targets, timeline, kernel)

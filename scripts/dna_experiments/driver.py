@@ -7,6 +7,7 @@ Commands in dom0 use the same cache and memory bus as the jobs, so few are given
 import json
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from dna_allocator.simulate import jobs_between
 from dna_core.errors import DnaError
 from dna_experiments.outcome import DECISION_COLUMNS, JOB_COLUMNS, ONLY_IF_BUSY, Outcome, columns_of
 from dna_experiments.spec import RunSpec, Task, Variant, VcpuSettings
+from dna_learner.learner import Learner
 from dna_targets import litmus
 from dna_targets.xen import GUEST, Record, Xen
 
@@ -43,9 +45,12 @@ class Binding(NamedTuple):
     """A run ends with the last awaited job, and any others are then dropped."""
 
 
-def in_order(tasks: Sequence[Task]) -> list[Binding]:
+def in_order(tasks: Sequence[Task], unprofiled: Collection[str] = ()) -> list[Binding]:
     """An experiment's tasks take the vCPUs of the one guest, and each is named for its table."""
-    return [Binding(GUEST, vcpu, task, task.program) for vcpu, task in enumerate(tasks, 1)]
+    return [
+        Binding(GUEST, vcpu, task, None if task.program in unprofiled else task.program)
+        for vcpu, task in enumerate(tasks, 1)
+    ]
 
 
 def single_job(program: str, core: int, start_us: int = 0, deadline_us: int = 0) -> Task:
@@ -173,10 +178,11 @@ class Driver:
             f"{console}\nGuests with cache partitions, who may be waiting for them:\n{partitions}"
         )
 
-    def _wait(self, release: _Release) -> None:
+    def _wait(self, release: _Release, learner: Learner | None = None) -> None:
         """Read the logs until they have every awaited job."""
         awaited = {vcpu: each.task for vcpu, each in release.bound.items() if each.awaited}
         step_ms = DRAIN_EVERY_MS if len(awaited) == len(release.bound) else POLL_MS
+        step_ms = learner.POLL_MS if learner else step_ms
         gap_us = max((task.start_us + task.period_us for task in awaited.values()), default=0)
         patience_ms, quiet_ms = STALL_MS + min(gap_us / 1000, release.duration_s * 1000), 0
 
@@ -189,6 +195,8 @@ class Driver:
             ended = Counter(map(_vcpu_of, self._drain(release)))
             quiet_ms = 0 if ended & left else quiet_ms + step_ms
             left -= ended
+            if learner and left:
+                learner.step()
 
     def _release_counting(self, release: _Release) -> dict[str, int]:
         """Release jobs, and return each task's instructions a second until the releases end."""
@@ -230,11 +238,12 @@ class Driver:
         bindings: Sequence[Binding],
         count: bool = False,
         loops: Collection[str] = (),
+        to_learn: Collection[str] = (),
     ) -> Outcome:
         """The bindings begin with the spec's tasks, and the jobs of any others are not recorded.
 
         `count` asks for the tasks' throughput. `loops` names the programs that are loops, none of
-        which may be running yet.
+        which may be running yet. `to_learn` names those whose tables are learnt as they run.
         """
         if looping := [binding for binding in bindings if binding.task.program in loops]:
             self._start_loops(looping)
@@ -243,11 +252,13 @@ class Driver:
             self._bind(bindings), spec.duration_s, spec.log_decisions, is_cold=not looping
         )
         self.apply(variant)
+        learner = Learner(xen, only=to_learn) if to_learn else None
         if count:
             throughput = self._release_counting(release)
         else:
             xen.xl("dna-release", *release.options())
-        self._wait(release)
+        with learner or nullcontext():
+            self._wait(release, learner)
 
         guards = json.loads(xen.xl("guard-show", "--json")) if variant.guards else []
         stats, cores = xen.query("stats"), xen.query("show")
@@ -256,8 +267,13 @@ class Driver:
             raise DnaError(f"Xen overruled {illegal} illegal decisions by policy {variant.policy}")
         self._unbind(bindings)
         self.revert(variant)
+        learnt = (
+            {program.name: table for program, table in learner.tables.items()} if learner else {}
+        )
+        for table in learnt.values():
+            xen.xl("dna-unload", table.name)
 
         release.translate(spec.tasks, xen.cpus)
         jobs = columns_of(release.jobs, JOB_COLUMNS)
         decisions = columns_of(release.decisions, DECISION_COLUMNS) if release.decisions else {}
-        return Outcome(spec.tasks, jobs, decisions, stats, cores, throughput, guards)
+        return Outcome(spec.tasks, jobs, decisions, stats, cores, throughput, guards, learnt)

@@ -8,13 +8,15 @@ from pydantic import Field
 
 from dna_allocator import native
 from dna_core.documents import read_toml
-from dna_core.errors import DnaError
+from dna_core.errors import DnaError, shortened
 from dna_experiments.schema import MAX_RUNS, AnyCase, StrictModel, read_model, suggestion
 from dna_experiments.spec import Command, Guards, OrJustCommand, Variant
 
 
 class WrittenTask(StrictModel):
-    table: str
+    table: str | None = None
+    program: str | None = None
+    """An entry of [programs] that has no table."""
     period_ms: float | None = Field(None, ge=0.1, le=1e9)
     utilization: float | None = Field(None, ge=1e-6, le=16)
     deadline_ms: float | None = Field(None, ge=0.001, le=1e9)
@@ -26,7 +28,7 @@ class WrittenTask(StrictModel):
 class Experiment(StrictModel):
     """docs/experiments.md explains each key."""
 
-    tables: list[str] = Field(min_length=1, max_length=64)
+    tables: list[str] = Field([], max_length=64)
     policies: list[Annotated[str, AnyCase]] = Field(min_length=1)
     cores: int = Field(4, ge=1, le=15)
     utilizations: list[Annotated[float, Field(ge=0.1, le=16)]] = []
@@ -49,6 +51,11 @@ class Experiment(StrictModel):
     guards: Guards = {}
 
     @property
+    def unprofiled(self) -> list[str]:
+        """The programs that have no table."""
+        return sorted({task.program for task in self.tasks if task.program})
+
+    @property
     def variants(self) -> dict[str, Variant]:
         return {
             policy: Variant.model_construct(
@@ -58,7 +65,22 @@ class Experiment(StrictModel):
         }
 
 
+def _check_unprofiled(program: str, task: WrittenTask, experiment: Experiment) -> str | None:
+    if program not in experiment.programs:
+        hint = suggestion(program, experiment.programs)
+        return f"[programs] has no entry {shortened(program)!r}{hint}. Give its command there"
+    if task.period_ms is None or task.core is None:
+        return "a program with no table has no known time, so give its period_ms and its core"
+    if needing := [p for p in experiment.policies if p != "none" and native.needs_tables(p)]:
+        return f"policy {needing[0]} needs a table for {program}: use none, even or pace"
+    return None
+
+
 def _check_task(task: WrittenTask, experiment: Experiment) -> str | None:
+    if bool(task.table) == bool(task.program):
+        return "give either table, or program for one that has no table"
+    if task.program and (problem := _check_unprofiled(task.program, task, experiment)):
+        return problem
     if (task.period_ms is None) == (task.utilization is None):
         return "give either period_ms or utilization"
     if task.core is not None and task.core >= experiment.cores:
@@ -94,6 +116,8 @@ def _check(experiment: Experiment) -> str | None:
             return f"{key} lists the same value twice"
     if bool(experiment.utilizations) == bool(experiment.tasks):
         return "give either utilizations, to draw task sets, or [[tasks]]"
+    if not experiment.tables and not experiment.unprofiled:
+        return "give tables, or [[tasks]] that each name a program with no table"
     if len(experiment.utilizations) * experiment.tasksets * len(experiment.policies) > MAX_RUNS:
         return "it has more than the limit of 10^6 runs"
     for number, task in enumerate(experiment.tasks):

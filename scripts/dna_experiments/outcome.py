@@ -15,6 +15,7 @@ from dna_core.documents import parse_json
 from dna_core.errors import DnaError
 from dna_core.files import open_atomically
 from dna_experiments.spec import Task
+from dna_tables.table import Table
 
 CSV_COLUMNS = (
     *("task", "core", "job", "release_ns", "deadline_ns", "finish_ns", "start_ns"),
@@ -53,7 +54,9 @@ class Outcome:
     throughput: dict[str, int] = field(default_factory=dict)
     """Each named task's instructions a second while jobs were released, if that was measured."""
     guards: list[dict[str, Any]] = field(default_factory=list)
-    """From `xl guard-show`, read together with the throughput."""
+    """From `xl guard-show` at the run's end, if any guard was on."""
+    learnt: dict[str, Table] = field(default_factory=dict)
+    """The last table that was learnt for each program. Those are stored in files of their own."""
 
     @property
     def end_ns(self) -> int:

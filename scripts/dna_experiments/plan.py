@@ -27,6 +27,7 @@ from dna_workloads.kernel import Kernel
 from dna_workloads.program import Program
 
 File = Experiment | Scenarios
+USUAL_GRID = 20, 20
 
 load_table = functools.lru_cache(64)(native.LoadedTable)
 """The allocator never changes a loaded table, so runs can share one."""
@@ -77,7 +78,7 @@ class Plan(ABC):
 
 
 def _limits(experiment: Experiment, tables: Mapping[str, Table]) -> native.Limits:
-    grids = [table.grid for table in tables.values()]
+    grids = [table.grid for table in tables.values()] or [USUAL_GRID]
     grid = experiment.ways or max(grids)[0], experiment.bandwidth or max(g[1] for g in grids)
     for table in tables.values():
         if grid not in table.cells:
@@ -99,7 +100,7 @@ def _limits(experiment: Experiment, tables: Mapping[str, Table]) -> native.Limit
 
 
 class ExperimentPlan(Plan):
-    """Every task has a table, so these runs can also be simulated and analysed."""
+    """If every task has a table, these runs can also be simulated and analysed."""
 
     file: Experiment
 
@@ -145,9 +146,13 @@ class ExperimentPlan(Plan):
         return [self.spec(run, taskset(run.utilization, run.taskset)) for run in runs]
 
     def programs(self, base_folder: Path, own_programs: Path) -> list[Program]:
+        written, folders = self.file.programs, (base_folder, own_programs)
         return [
-            program_of(from_bytes(data), self.file.programs.get(name), base_folder, own_programs)
+            program_of(from_bytes(data), written.get(name), *folders)
             for name, data in self.table_files.items()
+        ] + [
+            written_program(name, written[name].command, written[name], *folders)
+            for name in self.file.unprofiled
         ]
 
     def testbed(
@@ -163,6 +168,7 @@ class ExperimentPlan(Plan):
             variants={f"policy {name}": each for name, each in self.file.variants.items()},
             unit_mbps=self.unit_mbps,
             limits=self.limits,
+            unprofiled=self.file.unprofiled,
         )
 
 
@@ -216,10 +222,10 @@ def read_tables(experiment: Experiment, base_folder: Path) -> dict[str, Table]:
         if kib not in (0, experiment.way_kib) and "way_kib" in experiment.model_fields_set:
             raise DnaError(f"{path} was measured with ways of {kib} KiB: remove way_kib")
         tables[table.name] = table
-    if unknown := experiment.programs.keys() - tables.keys():
+    if unknown := experiment.programs.keys() - tables.keys() - {*experiment.unprofiled}:
         raise DnaError(
             f"[programs] names {shortened(min(unknown))}{suggestion(min(unknown), tables)}, "
-            f"but the tables are {', '.join(tables)}"
+            f"but the tables are {', '.join(tables) or 'none'}, and no task has it as its program"
         )
     if len({t.platform for t in tables.values() if t.platform.cpu}) > 1 and not experiment.force:
         origins = ", ".join(f"{name} on {t.platform.cpu}" for name, t in tables.items())

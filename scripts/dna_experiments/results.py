@@ -43,7 +43,7 @@ class _About(BaseModel, Generic[FileModel], strict=True):
 
 
 class _ExperimentAbout(_About[Experiment]):
-    tables: dict[str, str]
+    tables: dict[str, str] | None
 
 
 class Layout(NamedTuple):
@@ -86,6 +86,10 @@ def layout_of(file: File) -> Layout:
 
 def table_path(folder: Path, name: str) -> Path:
     return folder / "runs" / "tables" / f"{name}.dna"
+
+
+def learnt_path(folder: Path, run: Run, name: str) -> Path:
+    return folder / "learnt" / run.path(folder).stem / f"{name}.dna"
 
 
 @dataclass(frozen=True)

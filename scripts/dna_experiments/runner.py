@@ -19,10 +19,17 @@ from dna_experiments import simulation
 from dna_experiments.driver import STALL_MS
 from dna_experiments.outcome import Outcome
 from dna_experiments.plan import ExperimentPlan, Plan
-from dna_experiments.results import SCENARIOS, Results, layout_of, read_results, table_path
+from dna_experiments.results import (
+    SCENARIOS,
+    Results,
+    layout_of,
+    learnt_path,
+    read_results,
+    table_path,
+)
 from dna_experiments.spec import Run, RunSpec
 from dna_experiments.testbed import Testbed
-from dna_tables.table import TABLE, read_table, to_bytes
+from dna_tables.table import TABLE, read_table, to_bytes, write_table
 from dna_targets import parallel
 from dna_targets.batch import Batch
 from dna_targets.target import EMULATOR, SIM, Targets
@@ -41,6 +48,7 @@ class _ResultsBatch(Batch[RunSpec, Outcome]):
         self, plan: Plan, folder: Path, targets: Targets, timeline: bool, kernel: Kernel | None
     ) -> None:
         self.plan, self.runs, self.kernel = plan, plan.runs, kernel
+        self.programs: dict[str, Program] = {}
         layout = layout_of(plan.file)
         super().__init__(folder, layout.manifest, targets, self.runs)
         self.logged_set = self.runs[0][1:] if timeline else None
@@ -88,6 +96,7 @@ class _ResultsBatch(Batch[RunSpec, Outcome]):
         return WorkQueue([replace(s, log_decisions=s.run[1:] == self.logged_set) for s in specs])
 
     def procedure(self, programs: Sequence[Program]) -> Testbed:
+        self.programs = {program.name: program for program in programs}
         return self.plan.testbed(programs, self.kernel, self.targets.kind == EMULATOR)
 
     def begin(self, identity: Record) -> None:
@@ -96,6 +105,12 @@ class _ResultsBatch(Batch[RunSpec, Outcome]):
             TABLE.write(table_path(self.folder, name), data)
 
     def store(self, item: RunSpec, result: Outcome) -> None:
+        for name, table in result.learnt.items():
+            program = self.programs[name]
+            recipe = program.recipe | {"supplies": program.dependencies.record()}
+            notes = {"target": self.targets.kind, "program": recipe, "digest": program.digest()}
+            named = replace(table, name=name, notes=table.notes | notes)
+            write_table(named, learnt_path(self.folder, item.run, name))
         result.write(item.run.path(self.folder))
 
 

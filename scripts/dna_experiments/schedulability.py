@@ -146,6 +146,8 @@ class Checker:
     def check(self, spec: RunSpec) -> Verdict:
         if spec.variant.policy not in native.policies():
             return Verdict(UNKNOWN, "tables say nothing about sharing the cache")
+        if names := self._plan.file.unprofiled:
+            return Verdict(UNKNOWN, f"{names[0]} has no table")
         if spec.variant.guards:
             return Verdict(UNKNOWN, "tables say nothing about guards")
 

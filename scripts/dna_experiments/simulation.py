@@ -34,6 +34,10 @@ def require_possible(plan: Plan) -> ExperimentPlan:
     """Returns the plan, if the simulator can run it."""
     if not isinstance(plan, ExperimentPlan):
         raise DnaError("the simulator has no guests to run scenarios in: use --target emulator")
+    if names := plan.file.unprofiled:
+        raise DnaError(
+            f"the simulator runs tables, and {names[0]} has none: use --target emulator or ssh://HOST"
+        )
     if refused := [name for name in plan.file.policies if name not in native.policies()]:
         raise DnaError(
             f"the simulator cannot run policy {refused[0]}: tables say how a program runs in a "

@@ -64,12 +64,15 @@ def draw_taskset(
 def written_taskset(reference_ns: Mapping[str, int], written: Sequence[WrittenTask]) -> list[Task]:
     tasks = []
     for number, task in enumerate(written):
-        if task.table not in reference_ns:
+        if task.table and task.table not in reference_ns:
             raise DnaError(
                 f"task {number}: no table is named {task.table!r}"
-                f"{suggestion(task.table, reference_ns)}. They are {', '.join(reference_ns)}"
+                f"{suggestion(task.table, reference_ns)}. "
+                f"They are {', '.join(reference_ns) or 'none'}"
             )
-        reference_ms = reference_ns[task.table] / 1e6
+        if task.program in reference_ns:
+            raise DnaError(f"task {number}: {task.program} has a table, so name it with table")
+        reference_ms = reference_ns[task.table] / 1e6 if task.table else 0
         period_ms = task.period_ms or reference_ms / (task.utilization or 1)
         if reference_ms > MAX_UTILIZATION * period_ms:
             raise DnaError(
@@ -77,7 +80,7 @@ def written_taskset(reference_ns: Mapping[str, int], written: Sequence[WrittenTa
                 f"{MAX_UTILIZATION} times its period of {period_ms:g} ms"
             )
         made = Task(
-            program=task.table,
+            program=task.table or str(task.program),
             utilization=reference_ms / period_ms,
             period_us=round(period_ms * 1e3),
             core=UNPLACED if task.core is None else task.core,

@@ -73,6 +73,8 @@ class Testbed:
     unit_mbps: int = DEFAULT_UNIT_MBPS
     limits: Limits | None = None
     """None keeps Xen's defaults."""
+    unprofiled: Sequence[str] = ()
+    """The programs that have no table. Under pace, each run learns theirs afresh."""
 
     @property
     def guests(self) -> list[Guest]:
@@ -121,4 +123,6 @@ class Testbed:
         if self.loops:
             # These jobs end the last run's loops, so that every run begins with the same work.
             driver.run_unrecorded(self.warm_up_jobs())
-        return driver.run(item, in_order(item.tasks), loops=self.loops)
+        learnt = self.unprofiled if item.variant.policy == "pace" else ()
+        bindings = in_order(item.tasks, self.unprofiled)
+        return driver.run(item, bindings, loops=self.loops, to_learn=learnt)

@@ -214,6 +214,10 @@ def has_plan(policy: str) -> bool:
     return bool(find_policy(policy).plan)
 
 
+def needs_tables(policy: str) -> bool:
+    return bool(find_policy(policy).needs_tables)
+
+
 def uses_demand(policy: str) -> bool:
     return bool(find_policy(policy).needs_demand)
 

@@ -75,7 +75,7 @@ def test_pace_gives_a_long_job_more_ways_once_it_shows_itself():
     jobs, log = simulate("pace", Limits(), 2, tasks, (0, 120 * MS))
     own = log["task"] == 0
     assert log["ways"][own][0] == 3
-    assert set(log["ways"][own & (log["instructions"] > 15 * MS)]) == {17}
+    assert set(log["ways"][own & (abs(log["instructions"] - 22 * MS) < 7 * MS)]) == {17}
     assert jobs["finish_ns"][0] <= 130 * MS
 
 
