@@ -46,18 +46,25 @@ static int check_cores(uint32_t guests_ways, int *throttled)
     return busy;
 }
 
-/* No task may wait for RTDS.  Returns how many have overrun. */
-static int check_tasks(void)
+/*
+ * No task may wait for RTDS.  Returns how many have overrun, and counts the
+ * sporadic ones that have had jobs and may have more.
+ */
+static int check_tasks(int *sporadic)
 {
     libxl_dna_task *tasks;
     int i, nr, overran = 0;
 
     assert(!libxl_dna_list_tasks(ctx, &tasks, &nr));
-    for ( i = 0; i < nr; i++ )
+    for ( *sporadic = i = 0; i < nr; i++ )
     {
         struct xen_domctl_schedparam_vcpu params = { .vcpuid = tasks[i].vcpu };
 
         overran += !!tasks[i].overruns;
+        *sporadic += tasks[i].binding.sporadic && tasks[i].released &&
+                     !tasks[i].finished;
+        assert(tasks[i].completed + tasks[i].failed <= tasks[i].released);
+        assert(!tasks[i].binding.table == !tasks[i].state);
         /* The xl that reboots a domain may be between binding and reserving. */
         if ( !tasks[i].released )
             continue;
@@ -70,6 +77,34 @@ static int check_tasks(void)
     libxl_dna_task_list_free(tasks, nr);
 
     return overran;
+}
+
+/* A count that a change of table had got wrong would wrap, or never fall. */
+static void check_tables(void)
+{
+    libxl_dna_table *tables;
+    int i, nr;
+
+    assert(!libxl_dna_list_tables(ctx, &tables, &nr));
+    for ( i = 0; i < nr; i++ )
+        assert(tables[i].tasks <= 2 * (GUESTS + 8) &&
+               tables[i].drifts <= tables[i].replaced + 1);
+    libxl_dna_table_list_free(tables, nr);
+}
+
+/* In a run's first jobs, no task's releases are closer than any period. */
+static void check_gaps(void)
+{
+    libxl_dna_job *jobs, *a, *b;
+    uint64_t first = 0;
+    int nr;
+
+    assert(!libxl_dna_read_jobs(ctx, &first, &jobs, &nr));
+    for ( a = jobs; a < jobs + nr; a++ )
+        for ( b = a + 1; b < jobs + nr && b < a + 8; b++ )
+            if ( a->domid == b->domid && a->vcpu == b->vcpu )
+                assert(b->release_ns >= a->release_ns + MIN_PERIOD_NS);
+    free(jobs);
 }
 
 /* Whatever state the host has come to, a hung task must not stop another. */

@@ -4,8 +4,9 @@
  * throttled.  One process does them, since starting xl costs the emulator far
  * more than any of them.  DOMID is a Linux guest, which is never destroyed.
  *
- * It expects two sockets of three CPUs, the tables /tmp/t0 to t2, and
- * /tmp/guest.cfg.  It prints how often each operation was tried and accepted.
+ * It expects two sockets of three CPUs, the tables /tmp/t0 to t3, of which
+ * the last is learnt, and /tmp/guest.cfg.  It prints how often each operation
+ * was tried and accepted.
  */
 
 #include <assert.h>
@@ -25,6 +26,7 @@
 #define CPUS        6
 #define GUESTS      3
 #define MANY        100     /* operations, to be worth a check of containment */
+#define MIN_PERIOD_NS 200000
 #define ONE_OF(type, ...) \
     ({ type all[] = { __VA_ARGS__ }; all[below(sizeof(all) / sizeof(*all))]; })
 #define PICK(...)   ONE_OF(int, __VA_ARGS__)
@@ -166,11 +168,13 @@ static int bind_task(void)
                    : below(2) ? "write-2048-4"
                    : has_vcat(guest->domain) ? "churn-50"
                    : WORD("flap-50", "flap-2-11000", "forge-50", "copy-200",
-                          "pry", "unplug", "flicker-200", "hoard-200"),
+                          "pry", "unplug", "flicker-200", "hoard-200",
+                          "trigger-200"),
         .cpu = home_cpu(guest->cpupool),
-        .period_ns = PICK(200000, 3000000, 20000000),
+        .period_ns = PICK(MIN_PERIOD_NS, 3000000, 20000000),
         .deadline_ns = PICK(0, 100000),
         .budget_ns = PICK(0, 0, 150000),
+        .sporadic = !below(3),
     };
 
     return libxl_dna_bind(ctx, guest->domain, vcpu, &binding);
@@ -236,13 +240,36 @@ static int unload(void)
     return libxl_dna_table_unload(ctx, table);
 }
 
-static int load(void)
+static int load_file(bool replace)
 {
     char path[16];
+    int file = below(4);
 
-    sprintf(path, "/tmp/t%d", below(3));
+    sprintf(path, "/tmp/t%d", file);
 
-    return libxl_dna_table_load(ctx, path, table, false);
+    return libxl_dna_table_load(ctx, path, table, false, replace,
+                                file == 3 && replace ? below(5) : 0);
+}
+
+static int load(void)
+{
+    return load_file(false);
+}
+
+static int replace(void)
+{
+    return load_file(true);
+}
+
+static int set_table(void)
+{
+    return libxl_dna_set_table(ctx, guest->domain, vcpu,
+                               below(3) ? table : NULL);
+}
+
+static int sample(void)
+{
+    return libxl_dna_set_sampling(ctx, PICK(0, 50, 100, 2000));
 }
 
 /* Unbind the tasks that use @name, or with NULL all of them. */
@@ -291,7 +318,7 @@ static int unplug_cpu(void)
     return xc_cpu_offline(xch, cpu) ?: xc_cpu_online(xch, cpu);
 }
 
-static int replace(void)
+static int reload(void)
 {
     unbind_users(table);
 
@@ -490,7 +517,8 @@ static struct operation {
     OP(remove_cpu, 60), OP(add_cpu, 60), OP(unplug_cpu, 20),
     OP(destroy_pool, 15), OP(bind_task, 100), OP(rebind, 200), OP(unbind, 60),
     OP(switch_policy, 400), OP(turn_off, 20), OP(unload, 50), OP(load, 50),
-    OP(replace, 30), OP(stop, 20), OP(release, 150), OP(read_logs, 60),
+    OP(replace, 200), OP(set_table, 200), OP(sample, 60),
+    OP(reload, 30), OP(stop, 20), OP(release, 150), OP(read_logs, 60),
     OP(partition, 200), OP(defragment, 30), OP(dump, 5),
     OP(guard, 300), OP(allow, 150),
     OP(unplug_vcpu, 10, true), OP(save, 1, true), OP(overflow, 1, true), { }
@@ -568,6 +596,7 @@ int main(int argc, char **argv)
     int left, idle = 99, throttled, nr_busy = 0, nr_throttled = 0;
     int waiting, nr_partitioned = 0, nr_waiting = 0;
     int nr_guarded = 0, nr_guarded_busy = 0, nr_overran = 0;
+    int sporadic, nr_sporadic = 0;
     uint32_t ways;
     struct operation *op;
 
@@ -592,7 +621,10 @@ int main(int argc, char **argv)
         if ( is_guarded() )
             nr_guarded++, nr_guarded_busy += !idle;
 
-        nr_overran += !!check_tasks();
+        nr_overran += !!check_tasks(&sporadic);
+        nr_sporadic += !!sporadic;
+        check_tables();
+        check_gaps();
 
         choose();
         op = draw();
@@ -607,7 +639,7 @@ int main(int argc, char **argv)
         printf("%s %d %d\n", op->name, op->tried, op->accepted);
     printf("busy %d %d\n", nr_busy, nr_throttled);
     printf("partitioned %d %d\n", nr_partitioned, nr_waiting);
-    printf("overran %d 0\n", nr_overran);
+    printf("overran %d %d\n", nr_overran, nr_sporadic);
     printf("guarded %d %d\n", nr_guarded, nr_guarded_busy);
 
     return 0;

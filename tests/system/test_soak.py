@@ -4,6 +4,7 @@
 import os
 import re
 from collections import Counter
+from dataclasses import replace
 
 from dna_emulator import saved
 from dna_emulator.models import Hardware
@@ -30,7 +31,9 @@ def table(seed):
     def phases_at(ways, bandwidth):
         return [(n * 50_000 + ways, 1e7 * (1 + (n * seed + ways) % 7) * bandwidth) for n in (1, 2)]
 
-    return to_bytes(make_table(phases_at))
+    lengths = tuple(n / 16 for n in range(1, 17)) if seed == 2 else ()
+    made = make_table(phases_at)
+    return to_bytes(replace(made, lengths=lengths, is_warm=seed % 2 == 1, is_learnt=seed == 3))
 
 
 def free_kib(xen):
@@ -51,7 +54,7 @@ def add_linux(xen, build):
 def test_random_operations_cause_no_panic_hang_or_leak(build, unruly, tmp_path):
     count, seed = int(os.environ.get("OPERATIONS", "500")), int(os.environ.get("SEED", "1"))
     files = unruly | for_dom0(build, "soak.c", tmp_path) | {"/tmp/guest.cfg": CONFIG.encode()}
-    files |= {f"/tmp/t{number}": table(number) for number in range(3)}
+    files |= {f"/tmp/t{number}": table(number) for number in range(4)}
     tried, accepted = Counter(), Counter()
 
     with saved.start(build, HARDWARE, files=files) as machine:
@@ -76,15 +79,16 @@ def test_random_operations_cause_no_panic_hang_or_leak(build, unruly, tmp_path):
     busy, throttled = tried.pop("busy"), accepted.pop("busy")
     partitioned, waiting = tried.pop("partitioned"), accepted.pop("partitioned")
     _, guarded = tried.pop("guarded"), accepted.pop("guarded")
-    overran = tried.pop("overran")
+    overran, sporadic = tried.pop("overran"), accepted.pop("overran")
     print(*(f"{name}: {accepted[name]} accepted of {n}" for name, n in tried.items()), sep="\n")
     print(f"{accepted.total()} accepted in all. {busy} began with a job running, {throttled} with")
     print(f"a core throttled, {partitioned} with guests' partitions, {waiting} with a vCPU waiting")
     print(f"for some, {guarded} with a job under a guard, {overran} with a task that had overrun.")
+    print(f"{sporadic} began with a sporadic task under way.")
     print(f"Xen's free memory fell by {leaked} KiB.")
     assert leaked < LEAK_KIB
     assert tried.total() == count and accepted.total() > count / 3
-    assert min(busy, throttled, partitioned, guarded, overran) > (
+    assert min(busy, throttled, partitioned, guarded, overran, sporadic) > (
         count / 25 if count >= LONG else 0
     )
     assert count < LONG or waiting

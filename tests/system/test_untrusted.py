@@ -47,6 +47,38 @@ def test_forging_completions_ends_only_its_own_released_jobs(xen):
     assert victim["execution_ns"] < 1.05 * alone["execution_ns"]
 
 
+def test_triggering_without_end_costs_a_neighbour_no_more_than_a_periodic_task(xen):
+    def run_beside(name, options):
+        xen.do(f"dna-bind -c 1 -p 2ms -t slope {options} {name} 0")
+        xen.do("dna-bind -c 1 -p 10s -t slope -P read-16-4000 good 0")
+        xen.release_and_wait("-d 20ms -D 21ms")
+        *jobs, victim = sorted(xen.query("jobs"), key=lambda job: job["domid"] == good)
+        xen.do(f"dna-unbind {name} 0")
+        return jobs, victim, xen.query("stats")["decisions"]
+
+    good = int(xen.do("domid good"))
+    xen.do("dna-policy pace")
+    _, usual, decisions = run_beside("bad", "-P read-16-100")
+    # Its second vCPU does nothing but trigger, on another CPU.
+    with xen.small_guest("flood", kernel=UNRULY, cmdline="flood-100", vcpus=2, cpus="2"):
+        jobs, victim, flooded = run_beside("flood", "--sporadic")
+    assert [job["release_ns"] - jobs[0]["release_ns"] for job in jobs] == [
+        n * 2 * MS for n in range(10)
+    ]
+    assert flooded <= decisions + 2
+    response, usual_response = (job["finish_ns"] - job["release_ns"] for job in (victim, usual))
+    assert response < 1.02 * usual_response
+
+
+def test_a_sporadic_task_that_spins_and_never_triggers_takes_only_its_housekeeping(xen):
+    xen.do("dna-policy even")
+    xen.do("dna-bind -c 1 -p 10s -P read-16-12000 good 0")
+    with xen.small_guest("idle", kernel=UNRULY, cmdline="spin"):
+        xen.do("dna-bind -c 1 -p 100us --sporadic idle 0")
+        (job,) = xen.release("-d 60ms -D 21ms")
+    assert 0 < job["housekeeping_ns"] < 0.6 * MS + 0.006 * job["execution_ns"]
+
+
 def decisions_a_tick(xen, start_ns, end_ns):
     times = {r["decision"]: r["time_ns"] for r in xen.query("decisions")}.values()
     return sum(start_ns < time < end_ns for time in times) * MS / (end_ns - start_ns)

@@ -21,9 +21,9 @@ static long sched_op(long op, const void *arg)
     return hypercall(__HYPERVISOR_sched_op, op, (long)arg, 0, 0);
 }
 
-static long job_op(uint32_t op, uint32_t pad)
+static long job_op(uint32_t op, uint32_t vcpu)
 {
-    struct xen_dna_job job = { .op = op, .pad = pad };
+    struct xen_dna_job job = { .op = op, .vcpu = vcpu };
 
     return sched_op(SCHEDOP_dna_job, &job);
 }
@@ -35,7 +35,7 @@ static int pry(const struct pv_vcpu *vcpu)
     uint32_t cmd;
     int allowed = 0;
 
-    for ( cmd = XEN_DNA_OP_info; cmd <= XEN_GUARD_OP_cores; cmd++ )
+    for ( cmd = XEN_DNA_OP_info; cmd <= XEN_DNA_OP_set_sampling; cmd++ )
     {
         op.cmd = XEN_SYSCTL_dna_op;
         op.interface_version = XEN_SYSCTL_INTERFACE_VERSION;
@@ -49,8 +49,36 @@ static int pry(const struct pv_vcpu *vcpu)
     return allowed |
            (sched_op(SCHEDOP_dna_job, (void *)IN_XEN) != -EFAULT) << 16 |
            (sched_op(SCHEDOP_dna_job, (void *)UNMAPPED) != -EFAULT) << 17 |
-           (job_op(3, 0) != -EINVAL) << 18 |
-           (job_op(XEN_DNA_JOB_end, 1) != -EINVAL) << 19;
+           (job_op(4, 0) != -EINVAL) << 18 |
+           (job_op(XEN_DNA_JOB_end, 1) != -EINVAL) << 19 |
+           /* It is periodic, and has no such siblings. */
+           (job_op(XEN_DNA_JOB_trigger, vcpu->id) != -ENOENT) << 20 |
+           (job_op(XEN_DNA_JOB_trigger, 2) != -ENOENT) << 21 |
+           (job_op(XEN_DNA_JOB_trigger, ~0U) != -ENOENT) << 22;
+}
+
+/* Sleep until the next multiple of @us, and then trigger a job of vCPU 0. */
+static void await_event(const struct pv_vcpu *vcpu, unsigned long us)
+{
+    sleep_ns(vcpu, us * 1000 - now(vcpu) % (us * 1000));
+    job_op(XEN_DNA_JOB_trigger, 0);
+}
+
+/* Run any job that has been triggered.  Returns whether there was one. */
+static int serve_event(const struct pv_vcpu *vcpu, unsigned long passes)
+{
+    struct xen_dna_job job = { .op = XEN_DNA_JOB_begin };
+
+    while ( !sched_op(SCHEDOP_dna_job, &job) &&
+            job.state == XEN_DNA_STATE_wait )
+        sleep_ns(vcpu, job.wait);
+    if ( job.state != XEN_DNA_STATE_run )
+        return 0;
+
+    walk(vcpu, 16, passes, 0);
+    job_op(XEN_DNA_JOB_end, 0);
+
+    return 1;
 }
 
 /* A register access that faults comes to this, which skips it and says so. */
@@ -278,6 +306,30 @@ int run(const struct pv_vcpu *vcpu, const char *program)
             job_op(XEN_DNA_JOB_begin, 0);
             job_op(XEN_DNA_JOB_begin, 0);
         }
+    else if ( matches(program, "trigger", n) )
+        while ( n[0]-- )
+            job_op(XEN_DNA_JOB_trigger, n[0] % 3);
+    /* The next three are for the command line, and serve their own jobs. */
+    else if ( matches(program, "events", n) )
+    {
+        await_event(vcpu, n[0]);
+        serve_event(vcpu, n[1]);
+    }
+    else if ( matches(program, "relay", n) )
+    {
+        if ( vcpu->id )
+            await_event(vcpu, n[0]);
+        else if ( !serve_event(vcpu, n[1]) )
+            sleep_ns(vcpu, 200000);
+    }
+    else if ( matches(program, "flood", n) )
+    {
+        /* Until the release it sleeps, which spares the emulator. */
+        if ( job_op(XEN_DNA_JOB_trigger, 0) )
+            sleep_ns(vcpu, 1000000);
+        else if ( !vcpu->id )
+            serve_event(vcpu, n[0]);
+    }
     else if ( matches(program, "flap", n) )
         while ( n[0]-- )
         {

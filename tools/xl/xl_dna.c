@@ -59,7 +59,8 @@ static int warn_about_table(const char *path, int nr_before,
 
     /* Tables keep their order, so the first difference is the new one. */
     for (i = 0; i < nr && i < nr_before; i++)
-        if (strcmp(before[i].name, after[i].name))
+        if (strcmp(before[i].name, after[i].name) ||
+            before[i].replaced != after[i].replaced)
             break;
     if (i < nr && !after[i].cpu_model)
         fprintf(stderr, "warning: %s does not say where it was measured, so "
@@ -73,30 +74,53 @@ static int warn_about_table(const char *path, int nr_before,
     return rc;
 }
 
+static libxl_dna_table_state parse_state(const char *arg)
+{
+    libxl_dna_table_state state;
+
+    if (libxl_dna_table_state_from_string(arg, &state) ||
+        state == LIBXL_DNA_TABLE_STATE_NONE ||
+        state == LIBXL_DNA_TABLE_STATE_PROFILED) {
+        fprintf(stderr, "--state must be learning, learnt or drifted, not "
+                "'%s'\n", arg);
+        exit(EXIT_USAGE);
+    }
+    return state;
+}
+
 int main_dna_load(int argc, char **argv)
 {
     static const struct option opts[] = {
         {"force", 0, 0, 'f'},
         {"name", 1, 0, 'n'},
+        {"replace", 0, 0, 'r'},
+        {"state", 1, 0, 's'},
         COMMON_LONG_OPTS
     };
     const char *name = NULL;
-    bool force = false;
+    bool force = false, replace = false;
+    libxl_dna_table_state state = LIBXL_DNA_TABLE_STATE_NONE;
     libxl_dna_table *before;
     int opt, nr, rc;
 
-    SWITCH_FOREACH_OPT(opt, "fn:", opts, "dna-load", 1) {
+    SWITCH_FOREACH_OPT(opt, "fn:rs:", opts, "dna-load", 1) {
     case 'f':
         force = true;
         break;
     case 'n':
         name = optarg;
         break;
+    case 'r':
+        replace = true;
+        break;
+    case 's':
+        state = parse_state(optarg);
+        break;
     }
     dna_max_operands(1, argc, argv);
 
     rc = libxl_dna_list_tables(ctx, &before, &nr) ?:
-         libxl_dna_table_load(ctx, argv[optind], name, force);
+         libxl_dna_table_load(ctx, argv[optind], name, force, replace, state);
     if (rc)
         fprintf(stderr, "%s was not loaded\n", argv[optind]);
     else
@@ -142,7 +166,7 @@ int main_dna_bind(int argc, char **argv)
 
     libxl_dna_binding_init(&binding);
 
-    SWITCH_FOREACH_OPT(opt, "t:P:c:p:d:b:o:u:", dna_bind_options, "dna-bind",
+    SWITCH_FOREACH_OPT(opt, "t:P:c:p:d:b:o:u:s", dna_bind_options, "dna-bind",
                        2) {
     default:
         dna_parse_binding(&binding, opt, optarg);
@@ -185,6 +209,28 @@ int main_dna_unbind(int argc, char **argv)
 
     libxl_dna_task_list_free(tasks, nr);
     return exit_code(rc);
+}
+
+int main_dna_set_table(int argc, char **argv)
+{
+    const char *table;
+    int opt;
+
+    SWITCH_FOREACH_OPT(opt, "", NULL, "dna-set-table", 3) {
+        /* No options */
+    }
+    dna_max_operands(3, argc, argv);
+
+    table = argv[optind + 2];
+    if (!table[0]) {
+        fprintf(stderr, "give a table's name, or none\n");
+        return EXIT_USAGE;
+    }
+
+    return exit_code(
+        libxl_dna_set_table(ctx, find_domain(argv[optind]),
+                            dna_parse_u32("the vCPU", argv[optind + 1]),
+                            strcmp(table, "none") ? table : NULL));
 }
 
 /* Parse a share of the form CPU=WAYS,BANDWIDTH. */

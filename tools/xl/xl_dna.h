@@ -17,6 +17,7 @@ int main_dna_load(int argc, char **argv);
 int main_dna_unload(int argc, char **argv);
 int main_dna_bind(int argc, char **argv);
 int main_dna_unbind(int argc, char **argv);
+int main_dna_set_table(int argc, char **argv);
 int main_dna_policy(int argc, char **argv);
 int main_dna_release(int argc, char **argv);
 int main_dna_stop(int argc, char **argv);
@@ -73,7 +74,7 @@ void guard_parse_config(XLU_Config *config, libxl_domain_build_info *b_info);
 
 enum dna_kind {
     DNA_U32, DNA_U64, DNA_INT, DNA_BOOL, DNA_TEXT, DNA_MASK, DNA_VCAT_MODE,
-    DNA_LOCK_MODE,
+    DNA_LOCK_MODE, DNA_TABLE_STATE,
     DNA_ID,     /* a 32-bit ID, where UINT32_MAX means none */
 };
 

@@ -20,6 +20,8 @@
       "[options] <File>",
       "-n, --name=NAME           Load it under another name than its own\n"
       "-f, --force               Accept a table from another platform\n"
+      "-r, --replace             Replace any table of that name, even while its tasks run\n"
+      "-s, --state=STATE         For a learnt table: learning, learnt or drifted (learnt)\n"
     },
     { "dna-unload",
       &main_dna_unload, 0, 1,
@@ -34,9 +36,10 @@
     },
     { "dna-bind",
       &main_dna_bind, 0, 1,
-      "Make a vCPU a periodic task",
+      "Make a vCPU a periodic or sporadic task",
       "-p TIME [options] <Domain> <VCPU>",
       "-p, --period=TIME         Time between releases\n"
+      "-s, --sporadic            The guest triggers each job, at least a period apart\n"
       "-t, --table=NAME          Its phase table\n"
       "-c, --cpu=CPU             Pin it here first; it must be pinned to one CPU\n"
       "-d, --deadline=TIME       After each release (default: the period)\n"
@@ -50,6 +53,11 @@
       &main_dna_unbind, 0, 1,
       "Make a task an ordinary vCPU again, dropping its jobs",
       "<Domain> <VCPU|all>",
+    },
+    { "dna-set-table",
+      &main_dna_set_table, 0, 1,
+      "Give a task another table or none, even while its jobs run",
+      "<Domain> <VCPU> <Table|none>",
     },
     { "dna-list",
       &main_dna_list, 0, 0,
@@ -126,10 +134,12 @@
       DNA_LOG_HELP
     },
     { "dna-samples",
-      &main_dna_samples, 0, 0,
-      "Print the log of counter samples",
+      &main_dna_samples, 0, 1,
+      "Print the log of counter samples, or set how often they are taken",
       "[options]",
       DNA_LOG_HELP
+      "-e, --every=TIME          Sample this often until the next release, or with 0 stop\n"
+      DNA_TIME_HELP
     },
     { "dna-decisions",
       &main_dna_decisions, 0, 0,
@@ -164,7 +174,7 @@
     { "guard-set",
       &main_guard_set, 0, 1,
       "Turn a guard against unprofiled neighbours on or off",
-      "<bwlock|reclaim|maracas|mcfs> [<Name>=<Value>...|off] | off",
+      "<bwlock|reclaim|maracas|mcfs> [on|<Name>=<Value>...|off] | off",
       "bwlock                    Throttle other cores while a holder of the lock runs\n"
       "reclaim                   Lend unused bandwidth, under static, even or vc2m\n"
       "maracas                   Cut background time while memory is slow\n"

@@ -27,6 +27,7 @@ const struct option dna_bind_options[] = {
     {"budget", 1, 0, 'b'},
     {"offset", 1, 0, 'o'},
     {"until", 1, 0, 'u'},
+    {"sporadic", 0, 0, 's'},
     COMMON_LONG_OPTS
 };
 
@@ -140,6 +141,9 @@ void dna_parse_binding(libxl_dna_binding *binding, int opt, const char *arg)
     case 'u':
         binding->until_ns = parse_nonzero_time("--until", arg);
         break;
+    case 's':
+        binding->sporadic = true;
+        break;
     }
 }
 
@@ -195,9 +199,11 @@ static void parse_task(libxl_dna_vcpu *task, const char *spec)
             dna_parse_binding(&task->binding, opt, value);
         else if (!strcasecmp(key, "vcpu"))
             task->vcpu = dna_parse_u32("vcpu", value);
+        else if (!strcasecmp(key, "sporadic"))
+            task->binding.sporadic = dna_parse_number("sporadic", value, 1);
         else
             bad_task(spec, "the keys are vcpu, cpu, table, program, period, "
-                     "deadline, budget, offset and until");
+                     "deadline, budget, offset, until and sporadic");
     }
 
     if (!task->binding.period_ns)

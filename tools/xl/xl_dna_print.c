@@ -25,6 +25,10 @@ static const char *format(const struct dna_field *field, const void *record,
         return libxl_vcat_mode_to_string(VALUE(libxl_vcat_mode));
     case DNA_LOCK_MODE:
         return libxl_guard_lock_to_string(VALUE(libxl_guard_lock));
+    case DNA_TABLE_STATE:
+        if (VALUE(libxl_dna_table_state) == LIBXL_DNA_TABLE_STATE_NONE)
+            return NULL;
+        return libxl_dna_table_state_to_string(VALUE(libxl_dna_table_state));
     case DNA_BOOL:
         return VALUE(bool) ? "yes" : "no";
     case DNA_ID:
@@ -89,7 +93,8 @@ static void json_record(yajl_gen json, const struct dna_field *field,
         else if (field->kind == DNA_BOOL)
             yajl_gen_bool(json, VALUE(bool));
         else if (field->kind == DNA_TEXT || field->kind == DNA_MASK ||
-                 field->kind == DNA_VCAT_MODE || field->kind == DNA_LOCK_MODE)
+                 field->kind == DNA_VCAT_MODE || field->kind == DNA_LOCK_MODE ||
+                 field->kind == DNA_TABLE_STATE)
             json_string(json, value);
         else
             yajl_gen_number(json, value, strlen(value));

@@ -37,6 +37,9 @@ static const struct dna_field info_fields[] = {
     FIELD(unfinished, DNA_U32, 0),
     FIELD(dropped, DNA_U32, 0),
     FIELD(failing, DNA_U32, 0),
+    FIELD(run, DNA_U32, 0),
+    FIELD(sample_us, DNA_U32, 0),
+    FIELD(samples, DNA_U64, 0),
     FIELD(now_ns, DNA_U64, 0),
     { }
 }, policy_fields[] = {
@@ -82,6 +85,9 @@ static const struct dna_field table_fields[] = {
     FIELD(bytes, DNA_U32, 8),
     FIELD(tasks, DNA_U32, 0),
     FIELD(worst_ns, DNA_U64, 11),
+    FIELD(state, DNA_TABLE_STATE, -8),
+    FIELD(drifts, DNA_U32, 0),
+    FIELD(replaced, DNA_U64, 0),
     FIELD(counted, DNA_TEXT, -31),
     FIELD(cpu_model, DNA_TEXT, -1),
     { }
@@ -107,6 +113,8 @@ static const struct dna_field task_fields[] = {
     FIELD(overruns, DNA_U64, 0),
     FIELD(instructions, DNA_U64, 0),
     FIELD(finished, DNA_BOOL, 0),
+    SUBFIELD(binding, sporadic, DNA_BOOL, 0),
+    FIELD(state, DNA_TABLE_STATE, -8),
     { }
 };
 #undef RECORD
@@ -187,6 +195,12 @@ static const struct dna_field sample_fields[] = {
     JOB_FIELDS,
     FIELD(time_ns, DNA_U64, 14),
     COUNT_FIELDS,
+    FIELD(throttled_ns, DNA_U64, 0),
+    FIELD(preemptions, DNA_U64, 0),
+    FIELD(mask, DNA_MASK, 8),
+    FIELD(last, DNA_BOOL, 0),
+    FIELD(run, DNA_U32, 0),
+    FIELD(record, DNA_U64, 0),
     { }
 };
 #undef RECORD
@@ -210,32 +224,36 @@ struct view {
     bool json;
     uint64_t first;     /* the first record of a log to print */
     uint64_t watch;     /* nanoseconds between repeats */
+    const char *every;  /* the time between samples, if it is to be set */
 };
 
-/* @extra is the one option besides -j that the command takes, if any. */
+/* @extra has the letters of the options that it takes besides -j. */
 static struct view parse_view(int argc, char **argv, const char *command,
-                              int extra)
+                              const char *extra)
 {
     static const struct option opts[] = {
         {"json", 0, 0, 'j'},
         {"first", 1, 0, 'f'},
         {"watch", 1, 0, 'w'},
+        {"every", 1, 0, 'e'},
         COMMON_LONG_OPTS
     };
     struct view view = { };
     int opt;
 
-    SWITCH_FOREACH_OPT(opt, "jf:w:", opts, command, 0) {
+    SWITCH_FOREACH_OPT(opt, "jf:w:e:", opts, command, 0) {
     case 'j':
         view.json = true;
         break;
     default:
-        if (opt != extra) {
+        if (!strchr(extra, opt)) {
             fprintf(stderr, "option `%c' not supported.\n", opt);
             exit(2);
         }
         if (opt == 'f')
             view.first = dna_parse_number("--first", optarg, INT64_MAX);
+        else if (opt == 'e')
+            view.every = optarg;
         else
             view.watch = dna_parse_time("--watch", optarg);
     }
@@ -275,12 +293,12 @@ int dna_show_policy(bool json)
 
 int main_dna_info(int argc, char **argv)
 {
-    return show_info(info_fields, parse_view(argc, argv, "dna-info", 0).json);
+    return show_info(info_fields, parse_view(argc, argv, "dna-info", "").json);
 }
 
 int main_dna_stats(int argc, char **argv)
 {
-    struct view view = parse_view(argc, argv, "dna-stats", 0);
+    struct view view = parse_view(argc, argv, "dna-stats", "");
     libxl_dna_stats stats;
 
     if (libxl_dna_get_stats(ctx, &stats))
@@ -292,7 +310,7 @@ int main_dna_stats(int argc, char **argv)
 
 int main_dna_tables(int argc, char **argv)
 {
-    struct view view = parse_view(argc, argv, "dna-tables", 0);
+    struct view view = parse_view(argc, argv, "dna-tables", "");
     libxl_dna_table *list;
     int nr;
 
@@ -306,7 +324,7 @@ int main_dna_tables(int argc, char **argv)
 
 int main_dna_list(int argc, char **argv)
 {
-    struct view view = parse_view(argc, argv, "dna-list", 0);
+    struct view view = parse_view(argc, argv, "dna-list", "");
     libxl_dna_task *list;
     int nr;
 
@@ -320,7 +338,7 @@ int main_dna_list(int argc, char **argv)
 
 int main_dna_show(int argc, char **argv)
 {
-    struct view view = parse_view(argc, argv, "dna-show", 'w');
+    struct view view = parse_view(argc, argv, "dna-show", "w");
     struct timespec pause = {
         view.watch / 1000000000, view.watch % 1000000000,
     };
@@ -341,8 +359,7 @@ int main_dna_show(int argc, char **argv)
  * The body of a command that prints a log.  It stops at the first batch that is
  * not full, because a running task set could otherwise keep it going for ever.
  */
-#define PRINT_LOG(command, type, reader, columns) do {                      \
-    struct view view = parse_view(argc, argv, command, 'f');                \
+#define PRINT_LOG(view, type, reader, columns) do {                         \
     struct dna_printer printer = { };                                       \
     uint64_t first, lost = 0;                                               \
     int rc, nr, largest = 1;                                                \
@@ -369,24 +386,37 @@ int main_dna_show(int argc, char **argv)
 
 int main_dna_jobs(int argc, char **argv)
 {
-    PRINT_LOG("dna-jobs", libxl_dna_job, libxl_dna_read_jobs, job_fields);
+    struct view view = parse_view(argc, argv, "dna-jobs", "f");
+
+    PRINT_LOG(view, libxl_dna_job, libxl_dna_read_jobs, job_fields);
 }
 
 int main_dna_samples(int argc, char **argv)
 {
-    PRINT_LOG("dna-samples", libxl_dna_sample, libxl_dna_read_samples,
-              sample_fields);
+    struct view view = parse_view(argc, argv, "dna-samples", "fe");
+
+    if (view.every && (view.json || view.first)) {
+        fprintf(stderr, "--every prints nothing, so it takes no other option\n");
+        return EXIT_USAGE;
+    }
+    if (view.every)
+        return libxl_dna_set_sampling(ctx, dna_parse_us("--every", view.every))
+               ? EXIT_FAILURE : EXIT_SUCCESS;
+
+    PRINT_LOG(view, libxl_dna_sample, libxl_dna_read_samples, sample_fields);
 }
 
 int main_dna_decisions(int argc, char **argv)
 {
-    PRINT_LOG("dna-decisions", libxl_dna_decision, libxl_dna_read_decisions,
+    struct view view = parse_view(argc, argv, "dna-decisions", "f");
+
+    PRINT_LOG(view, libxl_dna_decision, libxl_dna_read_decisions,
               decision_fields);
 }
 
 int main_vcat_list(int argc, char **argv)
 {
-    struct view view = parse_view(argc, argv, "vcat-list", 0);
+    struct view view = parse_view(argc, argv, "vcat-list", "");
     libxl_vcat_domain *domains;
     int nr;
 

@@ -50,7 +50,7 @@ long hypercall(long number, long a, long b, long c, long d)
     return number;
 }
 
-static uint64_t now(const struct pv_vcpu *vcpu)
+uint64_t now(const struct pv_vcpu *vcpu)
 {
     const volatile struct vcpu_time_info *time =
         &shared.info.vcpu_info[vcpu->id].time;
@@ -133,8 +133,18 @@ static void __attribute__((noreturn)) serve(unsigned int id)
     for ( ; ; )
     {
         struct xen_dna_job job = { .op = XEN_DNA_JOB_begin };
+        long rc = job_op(&job);
 
-        if ( job_op(&job) || job.state != XEN_DNA_STATE_run )
+        /* This guest has no events, so a sporadic task always wants a job. */
+        if ( !rc && job.state == XEN_DNA_STATE_event )
+        {
+            job.op = XEN_DNA_JOB_trigger;
+            job.vcpu = id;
+            job_op(&job);
+            continue;
+        }
+
+        if ( rc || job.state != XEN_DNA_STATE_run )
         {
             sleep_ns(&vcpu, job.wait && job.wait < IDLE_NS ? job.wait
                                                            : IDLE_NS);

@@ -33,6 +33,8 @@ struct pv_vcpu {
 int run(const struct pv_vcpu *vcpu, const char *program);
 
 long hypercall(long number, long a, long b, long c, long d);
+/* Xen's system time. */
+uint64_t now(const struct pv_vcpu *vcpu);
 void sleep_ns(const struct pv_vcpu *vcpu, uint64_t ns);
 unsigned long frame_of(const volatile uint8_t *memory);
 

@@ -78,9 +78,12 @@ int libxl__dna_command(libxl__gc *gc, uint32_t cmd, const void *data,
 }
 
 int libxl_dna_table_load(libxl_ctx *ctx, const char *path, const char *name,
-                         bool force)
+                         bool force, bool replace, libxl_dna_table_state state)
 {
     GC_INIT(ctx);
+    uint32_t flags = (force ? XEN_DNA_force : 0) |
+                     (replace ? XEN_DNA_replace : 0) |
+                     MASK_INSR(state, XEN_DNA_state_mask);
     /* Read one byte more than the limit, so that Xen refuses a larger file. */
     size_t size = XEN_DNA_MAX_TABLE_SIZE + 1;
     void *data = libxl__malloc(gc, size);
@@ -93,8 +96,7 @@ int libxl_dna_table_load(libxl_ctx *ctx, const char *path, const char *name,
     if (!file || ferror(file))
         LOGE(ERROR, "cannot read %s", path);
     else
-        rc = command(gc, XEN_DNA_OP_load, force ? XEN_DNA_force : 0, name,
-                     data, size);
+        rc = command(gc, XEN_DNA_OP_load, flags, name, data, size);
 
     if (file)
         fclose(file);
@@ -160,6 +162,7 @@ int libxl_dna_bind(libxl_ctx *ctx, uint32_t domid, uint32_t vcpu,
     struct xen_dna_binding binding = {
         .domid = domid,
         .vcpu = vcpu,
+        .flags = b->sporadic ? XEN_DNA_BIND_sporadic : 0,
         .period = b->period_ns,
         .deadline = b->deadline_ns ?: b->period_ns,
         .budget = b->budget_ns,
@@ -237,6 +240,22 @@ int libxl_dna_unbind(libxl_ctx *ctx, uint32_t domid, uint32_t vcpu)
                      sizeof(binding)) ?:
              set_reservation(gc, domid, vcpu, RTDS_DEFAULT_PERIOD_US,
                              RTDS_DEFAULT_BUDGET_US);
+
+    GC_FREE;
+    return rc;
+}
+
+int libxl_dna_set_table(libxl_ctx *ctx, uint32_t domid, uint32_t vcpu,
+                        const char *table)
+{
+    GC_INIT(ctx);
+    struct xen_dna_binding binding = {
+        .domid = min_t(uint32_t, domid, UINT16_MAX),
+        .vcpu = min_t(uint32_t, vcpu, UINT16_MAX),
+    };
+    int rc = copy_name(gc, binding.table, table) ?:
+             libxl__dna_command(gc, XEN_DNA_OP_set_table, &binding,
+                                sizeof(binding));
 
     GC_FREE;
     return rc;
@@ -329,6 +348,16 @@ int libxl_dna_release(libxl_ctx *ctx, const libxl_dna_release_params *p)
     };
     int rc = command(gc, XEN_DNA_OP_release, 0, NULL, &release,
                      sizeof(release));
+
+    GC_FREE;
+    return rc;
+}
+
+int libxl_dna_set_sampling(libxl_ctx *ctx, uint32_t sample_us)
+{
+    GC_INIT(ctx);
+    int rc = libxl__dna_command(gc, XEN_DNA_OP_set_sampling, &sample_us,
+                                sizeof(sample_us));
 
     GC_FREE;
     return rc;

@@ -118,6 +118,9 @@ int libxl_dna_get_info(libxl_ctx *ctx, libxl_dna_info *info)
             .unfinished = in.unfinished,
             .dropped = in.dropped,
             .failing = in.failing,
+            .run = in.run,
+            .sample_us = in.sample_us,
+            .samples = in.samples,
             .now_ns = in.now,
         };
         convert_policy(gc, &in.policy, &info->policy);
@@ -162,6 +165,9 @@ static libxl_dna_table convert_table(libxl__gc *gc,
         .phases = in->phases,
         .bytes = in->bytes,
         .tasks = in->tasks,
+        .state = in->state,
+        .drifts = in->drifts,
+        .replaced = in->replaced,
         .worst_ns = in->worst,
         .counted = dup_or_null(gc, counted(gc, in->counted)),
     };
@@ -181,8 +187,10 @@ static libxl_dna_task convert_task(libxl__gc *gc, const struct xen_dna_task *in)
             .budget_ns = in->binding.budget,
             .offset_ns = in->binding.offset,
             .until_ns = in->binding.until,
+            .sporadic = in->binding.flags & XEN_DNA_BIND_sporadic,
         },
-        .finished = in->completed + in->failed == in->total,
+        .state = in->state,
+        .finished = in->finished,
         .released = in->released,
         .completed = in->completed,
         .failed = in->failed,
@@ -260,6 +268,11 @@ static libxl_dna_sample convert_sample(libxl__gc *gc,
         .misses = in->misses,
         .traffic = in->traffic,
         .status = in->status,
+        .throttled_ns = in->throttled,
+        .preemptions = in->preemptions,
+        .mask = in->mask,
+        .last = in->last,
+        .run = in->run,
     };
 }
 
@@ -322,11 +335,21 @@ int libxl_dna_read_jobs(libxl_ctx *ctx, uint64_t *first,
                 LOG_BATCH, first);
 }
 
-int libxl_dna_read_samples(libxl_ctx *ctx, uint64_t *first,
-                           libxl_dna_sample **list_r, int *nr_r)
+static int read_samples(libxl_ctx *ctx, uint64_t *first,
+                        libxl_dna_sample **list_r, int *nr_r)
 {
     RETURN_LIST(sample, struct xen_dna_sample, XEN_DNA_OP_read_samples,
                 LOG_BATCH, first);
+}
+
+int libxl_dna_read_samples(libxl_ctx *ctx, uint64_t *first,
+                           libxl_dna_sample **list_r, int *nr_r)
+{
+    int i, rc = read_samples(ctx, first, list_r, nr_r);
+
+    for (i = 0; i < *nr_r; i++)
+        (*list_r)[i].record = *first + i;
+    return rc;
 }
 
 int libxl_dna_read_decisions(libxl_ctx *ctx, uint64_t *first,

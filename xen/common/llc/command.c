@@ -88,6 +88,9 @@ int llc_run_command(struct xen_sysctl_dna_op *op,
                                                   : XEN_DNA_force;
     int rc = -EINVAL;
 
+    if ( op->cmd == XEN_DNA_OP_load )
+        allowed |= XEN_DNA_replace | XEN_DNA_state_mask;
+
     reason[0] = '\0';
     if ( !(op->flags & ~allowed) && !op->pad && llc_is_terminated(op->name) )
         rc = run(op);

@@ -20,7 +20,7 @@
 
 /*
  * The guest's side: HYPERVISOR_sched_op(SCHEDOP_dna_job, struct xen_dna_job *),
- * about the calling vCPU.  It never blocks.
+ * about the calling vCPU unless it is a trigger.  It never blocks.
  */
 #define SCHEDOP_dna_job         0x444e41
 
@@ -28,16 +28,27 @@
 #define XEN_DNA_JOB_begin       1
 /* Complete it.  -ENOENT if none has begun, or the operator dropped it. */
 #define XEN_DNA_JOB_end         2
+/*
+ * Ask for a job of the sporadic task on @vcpu of the caller's domain.  It is
+ * released now, or if that is later one period after the last.  Until then,
+ * further triggers merge into it.  They also merge into the newest job if
+ * XEN_DNA_MAX_BACKLOG have not ended.  So after a return of 0, a job will
+ * begin.  -ENOENT if @vcpu is not a sporadic task that can be given one.
+ */
+#define XEN_DNA_JOB_trigger     3
+
+#define XEN_DNA_MAX_BACKLOG     16
 
 #define XEN_DNA_STATE_idle      0   /* no release is due: ask again soon */
 #define XEN_DNA_STATE_wait      1   /* the next release is @wait from now */
 #define XEN_DNA_STATE_run       2   /* job number @job has begun */
+#define XEN_DNA_STATE_event     3   /* job number @job needs a trigger */
 
 struct xen_dna_job {
     uint32_t op;                        /* IN */
     int32_t status;                     /* IN, end: for the job log */
     uint32_t state;                     /* OUT, begin */
-    uint32_t pad;
+    uint32_t vcpu;                      /* IN, trigger; otherwise zero */
     uint64_t job;                       /* OUT, begin */
     uint64_t wait;                      /* OUT, begin */
     char program[XEN_DNA_NAME_SIZE];    /* OUT, begin: as given when bound */
@@ -62,11 +73,25 @@ struct xen_dna_job {
 #define XEN_DNA_OP_read_jobs    13  /* OUT: xen_dna_job_record[] */
 #define XEN_DNA_OP_read_samples 14  /* OUT: xen_dna_sample[] */
 #define XEN_DNA_OP_read_decisions 15 /* OUT: xen_dna_decision[] */
+/* vcat.h and guards.h have 16 to 23. */
+#define XEN_DNA_OP_set_table    24  /* IN: xen_dna_binding (domid, vcpu, table) */
+#define XEN_DNA_OP_set_sampling 25  /* IN: uint32_t, as a release's sample_us */
 
 /* load: accept another platform's table.  stop: drop released jobs too. */
 #define XEN_DNA_force           (1U << 0)
 /* bind: check all that does not depend on the vCPU's CPU, and stop there. */
 #define XEN_DNA_check           (1U << 1)
+/* load: take the place of any table of that name, even while its tasks run. */
+#define XEN_DNA_replace         (1U << 2)
+/* load: a learnt table's XEN_DNA_TABLE_*.  Zero gives XEN_DNA_TABLE_learnt. */
+#define XEN_DNA_state_mask      (7U << 3)
+
+/* A table's state is only for people to see.  Xen does not act on it. */
+#define XEN_DNA_TABLE_none      0
+#define XEN_DNA_TABLE_profiled  1
+#define XEN_DNA_TABLE_learning  2
+#define XEN_DNA_TABLE_learnt    3
+#define XEN_DNA_TABLE_drifted   4
 
 #define XEN_DNA_NO_POOL         0xffffffffU
 #define XEN_DNA_NO_DOMAIN       0xffffU
@@ -122,7 +147,10 @@ struct xen_dna_info {
     uint32_t tasks, unfinished;         /* those with jobs still to run */
     uint32_t dropped;                   /* tasks that lost jobs since release */
     uint32_t failing;                   /* tasks with a job that failed */
-    uint32_t counted, pad;              /* XEN_DNA_COUNTED_* */
+    uint32_t counted;                   /* XEN_DNA_COUNTED_* */
+    uint32_t run;                       /* how many releases there have been */
+    uint32_t sample_us, pad;
+    uint64_t samples;                   /* the number of the next */
     uint64_t now;
     struct xen_dna_policy policy;
 };
@@ -134,12 +162,18 @@ struct xen_dna_table {
     uint32_t bytes;                     /* of Xen's memory */
     uint32_t tasks;
     uint32_t counted;                   /* while it was measured */
+    uint32_t state;                     /* XEN_DNA_TABLE_* */
+    uint32_t drifts;                    /* times that it has entered drifted */
+    uint64_t replaced;                  /* times since its name was loaded */
     uint64_t worst;                     /* run time with the whole machine */
 };
 
+/* Its jobs are triggered by the guest, at least a period apart. */
+#define XEN_DNA_BIND_sporadic   (1U << 0)
+
 struct xen_dna_binding {
     uint16_t domid, vcpu;
-    uint32_t pad;
+    uint32_t flags;
     char table[XEN_DNA_NAME_SIZE];      /* may be empty */
     char program[XEN_DNA_NAME_SIZE];    /* passed on to the guest */
     uint64_t period, deadline;
@@ -150,8 +184,10 @@ struct xen_dna_binding {
 
 struct xen_dna_task {
     struct xen_dna_binding binding;
-    uint32_t cpu, pad;
-    uint64_t total, released;
+    uint32_t cpu;
+    uint16_t state;                     /* its table's XEN_DNA_TABLE_* */
+    uint16_t finished;                  /* it has no job, and can get none */
+    uint64_t released;
     uint64_t completed, failed;         /* ended with status zero, or another */
     uint64_t missed;                    /* deadlines, even of unfinished jobs */
     uint64_t overruns;                  /* times that it began to overrun */
@@ -218,12 +254,16 @@ struct xen_dna_job_record {
 
 /* Totals since the job began.  Its last sample is taken as it ends. */
 struct xen_dna_sample {
-    uint16_t domid, vcpu, cpu, pad;
+    uint16_t domid, vcpu, cpu;
+    uint16_t last;                      /* 1 in a job's last sample */
     uint64_t job;
     uint64_t time, execution;
+    uint64_t throttled;                 /* a part of @execution */
     uint64_t instructions, references, misses, traffic;
+    uint64_t preemptions;
     int32_t status;                     /* zero except in a job's last sample */
-    uint32_t pad2;
+    uint32_t mask;                      /* its core's ways, at @time */
+    uint32_t run, pad;                  /* as in xen_dna_info */
 };
 
 /* One core's input to a decision, and what it got. */

@@ -147,7 +147,7 @@ int llc_check_domain(const struct domain *d);
  * again the blocks are still there, unless another change came in between.
  * They are freed for it.
  */
-#define LLC_WORK_BLOCKS 3
+#define LLC_WORK_BLOCKS 4
 extern void *llc_work[LLC_WORK_BLOCKS];
 extern unsigned int llc_nr_preemptions;
 void llc_work_begin(const struct xen_sysctl_dna_op *op);

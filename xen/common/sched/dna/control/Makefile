@@ -4,6 +4,7 @@ obj-y += policy.o
 obj-y += pools.o
 obj-y += prepare.o
 obj-y += release.o
+obj-y += retable.o
 obj-$(CONFIG_DEBUG) += rogue.o
 obj-y += sysctl.o
 obj-y += tables.o

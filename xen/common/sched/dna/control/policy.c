@@ -92,7 +92,8 @@ static void install(const struct dna_policy *policy,
 
 static int reinstall(unsigned int first_way, bool releasing)
 {
-    int rc = dna_prepare(dna.policy, &dna.params, first_way, releasing, states);
+    int rc = dna_prepare(dna.policy, &dna.params, first_way, releasing, NULL,
+                         states);
 
     if ( !rc )
         install(dna.policy, &dna.params, first_way);
@@ -175,7 +176,7 @@ static int set_policy(const struct xen_dna_policy *params, struct cpupool *pool)
     rc = check_params(params) ?:
          (on ? dna_check_guards(dna.guards_on, policy) ?: dna_attach(pool)
              : 0) ?:
-         dna_prepare(policy, params, llc.guest_ways, false, states) ?:
+         dna_prepare(policy, params, llc.guest_ways, false, NULL, states) ?:
          (on && !dna.policy ? start_cores() : 0);
     if ( rc )
         return rc;

@@ -5,9 +5,10 @@
 
 #include "control.h"
 
-/* What plan() keeps in llc_work[0] across a continuation. */
+/* What plan() keeps in llc_work[] across a continuation. */
 struct planning {
     const struct dna_policy *policy;
+    struct dna_table_change change;
     unsigned int done;              /* how many caches are planned */
     struct dna_state states[LLC_MAX_CACHES];
     struct dna_load tasks[XEN_DNA_MAX_TASKS];
@@ -86,7 +87,7 @@ static int check_shares(struct dna_state *states, bool releasing)
     for_each_dna_core ( core )
         for_each_dna_task ( task, core )
             if ( !share_of(core, states)->ways &&
-                 (releasing || dna_has_jobs_left(task)) )
+                 (releasing || dna_is_unfinished(task)) )
                 return llc_refuse(-EINVAL, "CPU %u has tasks but no share",
                                   core->cpu);
 
@@ -94,6 +95,7 @@ static int check_shares(struct dna_state *states, bool releasing)
 }
 
 static unsigned int list_loads(const struct dna_cache *cache,
+                               const struct dna_table_change *change,
                                struct dna_load *loads)
 {
     const struct dna_task *task;
@@ -102,7 +104,8 @@ static unsigned int list_loads(const struct dna_cache *cache,
     for ( i = 0; i < cache->nr_cores; i++ )
         for_each_dna_task ( task, cache->cores[i] )
             loads[nr++] = (struct dna_load){
-                task->table, task->binding.period, i, task->binding.deadline,
+                dna_table_after(task, change), task->binding.period, i,
+                task->binding.deadline,
             };
 
     return nr;
@@ -114,6 +117,7 @@ static unsigned int list_loads(const struct dna_cache *cache,
  */
 static bool is_same(const struct planning *work,
                     const struct dna_policy *policy,
+                    const struct dna_table_change *change,
                     const struct dna_state *states)
 {
     unsigned int i;
@@ -127,27 +131,49 @@ static bool is_same(const struct planning *work,
                     sizeof(states[i].params)) )
             return false;
 
-    return work->policy == policy;
+    return work->policy == policy &&
+           !memcmp(&work->change, change, sizeof(*change));
 }
 
-static int plan(const struct dna_policy *policy, struct dna_state *states)
+/* What the policy has observed of the jobs outlasts a change of table. */
+static void recall(struct dna_state *states)
 {
-    struct planning *work = llc_work[0] ?: vzalloc(sizeof(*work));
+    unsigned int i;
+
+    for ( i = 0; i < dna.nr_caches; i++ )
+    {
+        struct dna_cache *cache = &dna.caches[i];
+
+        spin_lock(&cache->lock);
+        memcpy(states[i].memory, cache->state.memory, sizeof(states[i].memory));
+        spin_unlock(&cache->lock);
+    }
+}
+
+static int plan(const struct dna_policy *policy,
+                const struct dna_table_change *change, struct dna_state *states)
+{
+    static const struct dna_table_change no_change;
+    struct planning *work = llc_work[DNA_WORK_PLAN] ?: vzalloc(sizeof(*work));
 
     if ( !work )
         return llc_refuse(-ENOMEM, "no memory to plan the allocation");
-    llc_work[0] = work;
+    llc_work[DNA_WORK_PLAN] = work;
 
-    if ( !is_same(work, policy, states) )
+    if ( !is_same(work, policy, change ?: &no_change, states) )
     {
         work->policy = policy;
+        work->change = change ? *change : no_change;
         work->done = work->space.step = 0;
         memcpy(work->states, states, sizeof(work->states));
+        if ( change )
+            recall(work->states);
     }
 
     for ( ; work->done < dna.nr_caches; work->done++, work->space.step = 0 )
     {
-        unsigned int nr = list_loads(&dna.caches[work->done], work->tasks);
+        unsigned int nr = list_loads(&dna.caches[work->done], change,
+                                     work->tasks);
 
         while ( !policy->plan(&work->states[work->done], work->tasks, nr,
                               &work->space) )
@@ -185,7 +211,7 @@ int dna_take_params(const char *what, const struct dna_param *param,
 
 int dna_prepare(const struct dna_policy *policy, const struct xen_dna_policy *p,
                 unsigned int first_way, bool releasing,
-                struct dna_state *states)
+                const struct dna_table_change *change, struct dna_state *states)
 {
     const struct dna_limits limits = {
         llc.platform.ways - first_way - p->reserved_ways,
@@ -234,7 +260,7 @@ int dna_prepare(const struct dna_policy *policy, const struct xen_dna_policy *p,
 
     for_each_dna_core ( core )
         for_each_dna_task ( task, core )
-            if ( policy->needs_tables && !task->table )
+            if ( policy->needs_tables && !dna_table_after(task, change) )
                 return llc_refuse(-EINVAL, "policy %s needs a table for %pv",
                                   policy->name, task->vcpu);
             else if ( dna_reads_tables(policy) &&
@@ -243,5 +269,5 @@ int dna_prepare(const struct dna_policy *policy, const struct xen_dna_policy *p,
                                   "its domain has partitions of its own",
                                   policy->name, task->vcpu);
 
-    return policy->plan ? plan(policy, states) : 0;
+    return policy->plan ? plan(policy, change, states) : 0;
 }

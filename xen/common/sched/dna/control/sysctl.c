@@ -8,6 +8,7 @@ static union {
     struct xen_dna_binding binding;
     struct xen_dna_policy policy;
     struct xen_dna_release release;
+    uint32_t sample_us;
     struct xen_dna_info info;
     struct xen_dna_stats stats;
     struct xen_guard guard;
@@ -18,7 +19,7 @@ static union {
 static void get_info(struct xen_dna_info *info)
 {
     const struct dna_policy *const *policy;
-    const struct dna_core *core;
+    struct dna_core *core;
     const struct dna_task *task;
 
     *info = (struct xen_dna_info){
@@ -37,6 +38,9 @@ static void get_info(struct xen_dna_info *info)
         .counted = dna.platform.counted |
                    (dna.params.flags & XEN_DNA_POLICY_count_xen
                     ? XEN_DNA_COUNTED_xen : 0),
+        .run = dna.run,
+        .sample_us = dna.sample_us,
+        .samples = dna_log_next(DNA_LOG_SAMPLES),
         .now = NOW(),
         .policy = dna.params,
     };
@@ -45,14 +49,19 @@ static void get_info(struct xen_dna_info *info)
     safe_strcpy(info->cpu, llc.platform.cpu);
 
     for_each_dna_core ( core )
+    {
+        /* A task's last trigger must not make it seem finished for a moment. */
+        spin_lock_irq(&core->lock);
         for_each_dna_task ( task, core )
         {
             if ( dna_has_shut_down(task) )
-                info->dropped += dna_has_jobs_left(task);
+                info->dropped += dna_is_unfinished(task);
             else
-                info->unfinished += dna_has_jobs_left(task);
+                info->unfinished += dna_is_unfinished(task);
             info->failing += !!task->failed;
         }
+        spin_unlock_irq(&core->lock);
+    }
 
     for ( policy = dna_policies; *policy; policy++ )
     {
@@ -78,11 +87,12 @@ static int list_tasks(const struct xen_sysctl_dna_op *op, uint32_t *used)
             out = (struct xen_dna_task){
                 .binding = task->binding,
                 .cpu = core->cpu,
-                .total = task->jobs.total,
-                .released = dna_jobs_released(&task->jobs, now) + task->dropped,
+                .state = dna_table_state(task->table),
+                .finished = !dna_is_unfinished(task),
+                .released = dna_released_by(task, now) + task->dropped,
                 .completed = task->jobs.completed - task->failed,
                 .failed = task->failed,
-                .missed = task->missed + dna_overdue(&task->jobs, now),
+                .missed = task->missed + dna_overdue(task, now),
                 .overruns = task->overruns,
                 .instructions = task->head.counts.instructions,
             };
@@ -149,7 +159,7 @@ static int set_guard(const struct xen_sysctl_dna_op *op)
     return dna_guard_set(&arg.guard);
 }
 
-static int bind_or_unbind(const struct xen_sysctl_dna_op *op)
+static int change_task(const struct xen_sysctl_dna_op *op)
 {
     const struct xen_dna_binding *binding = &arg.binding;
     struct domain *d;
@@ -158,7 +168,8 @@ static int bind_or_unbind(const struct xen_sysctl_dna_op *op)
 
     if ( rc )
         return rc;
-    if ( binding->pad || !llc_is_terminated(binding->table) ||
+    if ( (binding->flags & ~XEN_DNA_BIND_sporadic) ||
+         !llc_is_terminated(binding->table) ||
          !llc_is_terminated(binding->program) )
         return -EINVAL;
 
@@ -172,6 +183,8 @@ static int bind_or_unbind(const struct xen_sysctl_dna_op *op)
         rc = llc_refuse(-ENOENT, "%pd has no vCPU %u", d, binding->vcpu);
     else if ( op->cmd == XEN_DNA_OP_unbind )
         rc = dna_unbind(v);
+    else if ( op->cmd == XEN_DNA_OP_set_table )
+        rc = dna_set_table(v, binding->table);
     else if ( op->flags & XEN_DNA_check )
         rc = dna_check_binding(v, binding);
     else
@@ -194,7 +207,8 @@ static int change(const struct xen_sysctl_dna_op *op, struct cpupool *pool)
 
     case XEN_DNA_OP_bind:
     case XEN_DNA_OP_unbind:
-        return bind_or_unbind(op);
+    case XEN_DNA_OP_set_table:
+        return change_task(op);
 
     case XEN_DNA_OP_set_policy:
         return dna_set_policy(&arg.policy, pool);
@@ -202,6 +216,10 @@ static int change(const struct xen_sysctl_dna_op *op, struct cpupool *pool)
     case XEN_DNA_OP_release:
         return llc_copy_in(op, &arg.release, sizeof(arg.release)) ?:
                dna_release(&arg.release);
+
+    case XEN_DNA_OP_set_sampling:
+        return llc_copy_in(op, &arg.sample_us, sizeof(arg.sample_us)) ?:
+               dna_sample_every(arg.sample_us);
 
     case XEN_DNA_OP_stop:
         dna_stop(op->flags & XEN_DNA_force);

@@ -10,6 +10,9 @@
 struct dna_loaded {
     unsigned int tasks;             /* that are bound to it */
     unsigned int bytes;
+    unsigned int state;             /* XEN_DNA_TABLE_* */
+    unsigned int drifts;            /* this and @replaced are of its name */
+    uint64_t replaced;
     bool forced;                    /* it may be from another platform */
     struct dna_table table;         /* last, because its arrays follow it */
 };
@@ -44,6 +47,12 @@ void dna_get_table(struct dna_table *table)
 void dna_put_table(struct dna_table *table)
 {
     container_of(table, struct dna_loaded, table)->tasks--;
+}
+
+unsigned int dna_table_state(const struct dna_table *table)
+{
+    return table ? container_of(table, const struct dna_loaded, table)->state
+                 : XEN_DNA_TABLE_none;
 }
 
 static int check_table(const struct dna_loaded *loaded,
@@ -87,9 +96,6 @@ int dna_check_tables(const struct xen_dna_policy *params)
     return rc;
 }
 
-/* What dna_load() keeps in llc_work[] across a continuation. */
-enum { WORK_READER, WORK_FILE, WORK_LOADED };
-
 static int copy_file(const struct xen_sysctl_dna_op *op)
 {
     struct dna_reader *reader;
@@ -98,8 +104,8 @@ static int copy_file(const struct xen_sysctl_dna_op *op)
     if ( op->size > XEN_DNA_MAX_TABLE_SIZE )
         return llc_refuse(-E2BIG, "the file is larger than the limit of 2 MiB");
 
-    llc_work[WORK_READER] = reader = vmalloc(sizeof(*reader));
-    llc_work[WORK_FILE] = file = vmalloc(op->size ?: 1);
+    llc_work[DNA_WORK_READER] = reader = vmalloc(sizeof(*reader));
+    llc_work[DNA_WORK_FILE] = file = vmalloc(op->size ?: 1);
     if ( !reader || !file )
         return llc_refuse(-ENOMEM, "no memory for the table");
     if ( copy_from_guest(file, op->data, op->size) )
@@ -124,49 +130,92 @@ static int read_table(struct dna_reader *reader)
 
             loaded->bytes = PAGE_ALIGN(bytes);
             reader->table = &loaded->table;
-            llc_work[WORK_LOADED] = loaded;
+            llc_work[DNA_WORK_LOADED] = loaded;
         }
 
         if ( llc_should_yield() )
             return -ERESTART;
     }
 
-    return reader->why ? llc_refuse(-EINVAL, "%s", reader->why) : 0;
+    if ( reader->why )
+        return llc_refuse(-EINVAL, "%s", reader->why);
+
+    /* The command may yet be preempted, and must not read any further then. */
+    vfree(llc_work[DNA_WORK_FILE]);
+    llc_work[DNA_WORK_FILE] = NULL;
+
+    return 0;
 }
 
-int dna_load(const struct xen_sysctl_dna_op *op)
+static int set_state(struct dna_loaded *loaded, unsigned int state)
 {
-    struct dna_loaded *loaded, **slot = find_slot(NULL);
+    if ( state == XEN_DNA_TABLE_profiled || state > XEN_DNA_TABLE_drifted )
+        return llc_refuse(-EINVAL, "a state is learning, learnt or drifted");
+    if ( state && !loaded->table.is_learnt )
+        return llc_refuse(-EINVAL, "table %s was profiled, and only a learnt "
+                          "table takes a state", loaded->table.name);
+
+    loaded->state = state ?: loaded->table.is_learnt ? XEN_DNA_TABLE_learnt
+                                                     : XEN_DNA_TABLE_profiled;
+
+    return 0;
+}
+
+int dna_read_table(const struct xen_sysctl_dna_op *op, struct dna_table **table)
+{
+    struct dna_loaded *loaded;
     int rc;
 
     if ( op->name[0] && !dna_name_is_valid(op->name) )
         return llc_refuse(-EINVAL,
                           "a name is 1 to 31 letters, digits and .+-_");
-    if ( !slot )
-        return llc_refuse(-ENOSPC, "%u tables are loaded, which is the limit",
-                          XEN_DNA_MAX_TABLES);
 
-    rc = (llc_work[WORK_READER] ? 0 : copy_file(op)) ?:
-         read_table(llc_work[WORK_READER]);
+    rc = (llc_work[DNA_WORK_READER] ? 0 : copy_file(op)) ?:
+         (llc_work[DNA_WORK_FILE] ? read_table(llc_work[DNA_WORK_READER]) : 0);
     if ( rc )
         return rc;
 
-    loaded = llc_work[WORK_LOADED];
+    loaded = llc_work[DNA_WORK_LOADED];
     loaded->forced = op->flags & XEN_DNA_force;
     if ( op->name[0] )
         safe_strcpy(loaded->table.name, op->name);
-    if ( find_slot(loaded->table.name) )
+
+    if ( !find_slot(loaded->table.name) )
+    {
+        if ( !find_slot(NULL) )
+            return llc_refuse(-ENOSPC,
+                              "%u tables are loaded, which is the limit",
+                              XEN_DNA_MAX_TABLES);
+    }
+    else if ( !(op->flags & XEN_DNA_replace) )
         return llc_refuse(-EEXIST, "a table named %s is already loaded",
                           loaded->table.name);
 
-    rc = check_table(loaded, &dna.params);
-    if ( rc )
-        return rc;
+    *table = &loaded->table;
 
+    return set_state(loaded, MASK_EXTR(op->flags, XEN_DNA_state_mask)) ?:
+           check_table(loaded, &dna.params);
+}
+
+void dna_keep_table(struct dna_table *table)
+{
+    struct dna_loaded *loaded = container_of(table, struct dna_loaded, table);
+    struct dna_loaded **slot = find_slot(table->name) ?: find_slot(NULL);
+    struct dna_loaded *old = *slot;
+
+    ASSERT(loaded == llc_work[DNA_WORK_LOADED] && (!old || !old->tasks));
+
+    if ( old )
+    {
+        loaded->drifts = old->drifts;
+        loaded->replaced = old->replaced + 1;
+    }
+    if ( !old || old->state != XEN_DNA_TABLE_drifted )
+        loaded->drifts += loaded->state == XEN_DNA_TABLE_drifted;
+
+    vfree(old);
     *slot = loaded;
-    llc_work[WORK_LOADED] = NULL;
-
-    return 0;
+    llc_work[DNA_WORK_LOADED] = NULL;
 }
 
 int dna_unload(const char *name)
@@ -205,6 +254,9 @@ int dna_list_tables(const struct xen_sysctl_dna_op *op, uint32_t *used)
             .bytes = loaded->bytes,
             .tasks = loaded->tasks,
             .counted = loaded->table.counted,
+            .state = loaded->state,
+            .drifts = loaded->drifts,
+            .replaced = loaded->replaced,
             .worst = dna_table_cell(&loaded->table, llc.platform.ways,
                                     dna.params.bandwidth)->worst_ns,
         };

@@ -31,7 +31,7 @@ static void unbind(struct dna_task *task)
     spin_lock_irq(&core->lock);
     list_del(&task->on_core);
     core->nr_tasks--;
-    dna_nr_dropped += dna_has_jobs_left(task);
+    dna_nr_dropped += dna_is_unfinished(task);
     task->core = NULL;
     if ( core->edf.job == task )
         core->edf.job = NULL;
@@ -52,10 +52,27 @@ static void unbind(struct dna_task *task)
     dna.nr_tasks--;
 }
 
+int dna_check_table_of(const struct vcpu *v, const struct xen_dna_binding *b)
+{
+    const struct dna_guard *guard;
+    int rc;
+
+    if ( b->table[0] && !dna_find_table(b->table) )
+        return llc_refuse(-ENOENT, "no table named %s is loaded", b->table);
+    if ( !b->table[0] && dna.policy && dna.policy->needs_tables )
+        return llc_refuse(-EINVAL, "policy %s needs a table for every task",
+                          dna.policy->name);
+
+    for_each_dna_guard ( guard, DNA_ALL_GUARDS )
+        if ( guard->check_binding && (rc = guard->check_binding(v, b)) )
+            return rc;
+
+    return 0;
+}
+
 int dna_check_binding(const struct vcpu *v, const struct xen_dna_binding *b)
 {
     const struct dna_task *old = dna_task_of(v);
-    const struct dna_guard *guard;
     int rc = llc_check_domain(v->domain);
 
     if ( rc )
@@ -73,23 +90,18 @@ int dna_check_binding(const struct vcpu *v, const struct xen_dna_binding *b)
     if ( b->until && (b->until <= b->offset || b->until > DNA_MAX_TIME) )
         return llc_refuse(-EINVAL, "releases must end after the offset, and "
                           "within 10^6 s");
-    if ( b->table[0] && !dna_find_table(b->table) )
-        return llc_refuse(-ENOENT, "no table named %s is loaded", b->table);
     if ( b->program[0] && !dna_name_is_valid(b->program) )
         return llc_refuse(-EINVAL, "a program's name is 1 to 31 letters, "
                           "digits and .+-_");
-    if ( !b->table[0] && dna.policy && dna.policy->needs_tables )
-        return llc_refuse(-EINVAL, "policy %s needs a table for every task",
-                          dna.policy->name);
     if ( v->domain->has_partitions && dna_reads_tables(dna.policy) )
         return llc_refuse(-EINVAL, "policy %s cannot give %pv ways: its domain "
                           "has partitions of its own", dna.policy->name, v);
 
-    for_each_dna_guard ( guard, DNA_ALL_GUARDS )
-        if ( guard->check_binding && (rc = guard->check_binding(v, b)) )
-            return rc;
+    rc = dna_check_table_of(v, b);
+    if ( rc )
+        return rc;
 
-    if ( old && old->core && dna_has_jobs_left(old) )
+    if ( old && old->core && dna_is_unfinished(old) )
         return llc_refuse(-EBUSY, "%pv has jobs still to run", v);
 
     return 0;
@@ -156,6 +168,7 @@ static int bind(struct vcpu *v, const struct xen_dna_binding *binding)
     task->jobs = (struct dna_jobs){
         .period = binding->period, .deadline = binding->deadline,
     };
+    task->sporadic.limit = 0;
     dna_reset_task(task);
     v->dna.unpaid = (struct dna_unpaid){ };
 
@@ -243,7 +256,7 @@ bool dna_allows_affinity(const struct vcpu *v, const cpumask_t *cpus)
     const struct dna_task *task = dna_task_of(v);
     const struct dna_core *core = task ? ACCESS_ONCE(task->core) : NULL;
 
-    return !core || !dna_has_jobs_left(task) ||
+    return !core || !dna_is_unfinished(task) ||
            cpumask_equal(cpus, cpumask_of(core->cpu));
 }
 
@@ -266,9 +279,9 @@ static void drop_jobs(struct dna_task *task, s_time_t now)
 {
     struct dna_jobs *jobs = &task->jobs;
 
-    dna_nr_dropped += dna_has_jobs_left(task);
-    task->missed += dna_overdue(jobs, now);
-    task->dropped += dna_jobs_released(jobs, now) - jobs->completed;
+    dna_nr_dropped += dna_is_unfinished(task);
+    task->missed += dna_overdue(task, now);
+    task->dropped += dna_released_by(task, now) - jobs->completed;
     jobs->total = jobs->completed;
     task->head = (struct dna_head_job){ };
     dna_clear_overrun(task);
@@ -283,10 +296,13 @@ void dna_stop(bool drop)
     {
         spin_lock_irq(&core->lock);
         for_each_dna_task ( task, core )
+        {
             if ( drop )
                 drop_jobs(task, NOW());
             else
-                task->jobs.total = dna_jobs_released(&task->jobs, NOW());
+                task->jobs.total = dna_released_by(task, NOW());
+            task->sporadic.limit = 0;
+        }
         spin_unlock_irq(&core->lock);
         cpu_raise_softirq(core->cpu, SCHEDULE_SOFTIRQ);
     }

@@ -9,6 +9,7 @@ obj-y += masks.o
 obj-y += overrun.o
 obj-y += publish.o
 obj-y += response.o
+obj-y += sporadic.o
 obj-y += state.o
 obj-y += stats.o
 obj-y += throttle.o

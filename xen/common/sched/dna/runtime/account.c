@@ -46,6 +46,8 @@ void dna_account(struct dna_core *core, s_time_t now)
     if ( task && task->head.begun )
     {
         task->head.execution += elapsed;
+        if ( core->throttle.throttled )
+            task->head.throttled += elapsed;
         task->head.counts.instructions += counts.instructions;
         task->head.counts.references += counts.references;
         task->head.counts.misses += counts.misses;

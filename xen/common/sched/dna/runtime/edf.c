@@ -90,10 +90,12 @@ static bool within_budget(struct dna_pick *pick, struct dna_task *task)
 
     if ( pick->now >= task->budget_until )
     {
+        /* Wherever sporadic releases fall, budgets stay a period apart. */
+        s_time_t from = max(task->budget_until, dna_head_release(jobs));
+
         task->budget_left = task->binding.budget;
         task->budget_until =
-            jobs->start +
-            dna_next_multiple(pick->now - jobs->start, jobs->period);
+            from + dna_next_multiple(pick->now - from, jobs->period);
     }
     dna_wake_at(pick, task->budget_until);
 
@@ -195,7 +197,16 @@ static void switch_job(struct dna_core *core, struct dna_task *job,
 
     holder = dna_share_holder(core, now);
     if ( holder == last && (unfinished || !holder) )
+    {
+        /* A sporadic job has come while the policy takes its task to rest. */
+        if ( job && core->published.release > now )
+        {
+            dna_publish(core, now);
+            if ( may_decide(core) )
+                dna_want_decision(core);
+        }
         return;
+    }
 
     /*
      * By blocking and waking, a guest can swap two unfinished jobs as often as

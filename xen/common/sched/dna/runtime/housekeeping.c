@@ -7,6 +7,9 @@
  *
  * That time is lost to the jobs, so a vCPU saves it until a sibling may be
  * waiting.  The likelier that is, the more of its savings it may spend.
+ *
+ * A sporadic task that wakes for an event has no job yet, and must run to
+ * trigger one.  It does that as housekeeping too, even if it has no sibling.
  */
 
 #include "runtime.h"
@@ -158,6 +161,19 @@ static unsigned int allowances_kept(const struct dna_task *task, s_time_t now)
     return MAX_SAVED;
 }
 
+/* Would a trigger release a job at once?  Before that, it is in no hurry. */
+static bool is_listening(struct dna_pick *pick, const struct dna_task *task)
+{
+    if ( task->core != pick->core || !dna.params.housekeeping_us ||
+         !dna_awaits_trigger(task, pick->now) )
+        return false;
+
+    if ( pick->now < task->sporadic.earliest )
+        dna_wake_at(pick, task->sporadic.earliest);
+
+    return pick->now >= task->sporadic.earliest;
+}
+
 /*
  * A vCPU that is already doing housekeeping carries on.  Otherwise the one that
  * has waited longest goes next.
@@ -169,14 +185,17 @@ void dna_housekeeping_offer(struct dna_pick *pick, struct dna_task *task)
     const struct dna_task *best = pick->housekeeper;
     s_time_t each = MICROSECS(dna.params.housekeeping_us);
     s_time_t for_core = period() / CORE_DIVISOR;
+    bool listening = is_listening(pick, task);
+    unsigned int kept;
 
-    if ( !has_housekeeping(task->vcpu->domain) )
+    if ( !listening && !has_housekeeping(task->vcpu->domain) )
         return;
 
     refill(&edf->housekeeping, for_core, for_core, pick->now);
     refill(&own->allowance, each, MAX_SAVED * each, pick->now);
+    kept = listening ? 0 : allowances_kept(task, pick->now);
     own->slice = min(each, min(own->allowance.left, MAX_SAVED * each) -
-                           allowances_kept(task, pick->now) * each);
+                           kept * each);
 
     if ( min(own->slice, edf->housekeeping.left) < DNA_MIN_SLICE )
         dna_wake_at(pick, edf->housekeeping.until);

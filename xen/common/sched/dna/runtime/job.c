@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * SCHEDOP_dna_job, with which a guest begins and ends its jobs.  Any guest may
- * call it at any rate.  It takes constant time, touches only the caller's task,
- * and ends at most one job for each release.
+ * SCHEDOP_dna_job, with which a guest triggers, begins and ends its jobs.  Any
+ * guest may call it at any rate.  It takes constant time, touches only a task
+ * of the caller's domain, and ends at most one job for each release.
  */
 
 #include <xen/guest_access.h>
@@ -12,11 +12,17 @@
 static void begin_job(struct dna_task *task, struct xen_dna_job *op,
                       s_time_t now)
 {
-    if ( task->jobs.completed == task->jobs.total )
+    if ( !dna_has_jobs_left(task) && !dna_takes_triggers(task, now) )
         return;
 
     op->job = task->jobs.completed;
     memcpy(op->program, task->binding.program, sizeof(op->program));
+
+    if ( !dna_has_jobs_left(task) )
+    {
+        op->state = XEN_DNA_STATE_event;
+        return;
+    }
 
     if ( !dna_head_is_released(&task->jobs, now) )
     {
@@ -59,7 +65,7 @@ static void end_job(struct dna_task *task, int32_t status, s_time_t now)
     TRACE_TIME(TRC_DNA_JOB_END, record.domid, record.vcpu, record.job,
                (now - record.release) / MICROSECS(1), now > record.deadline);
     if ( dna.sample_us )
-        dna_log_sample(task, status, now);
+        dna_log_sample(task, true, status, now);
 
     if ( task->table && !status )
         dna_learn_length(&task->jobs, task->table, record.instructions);
@@ -68,6 +74,7 @@ static void end_job(struct dna_task *task, int32_t status, s_time_t now)
     task->failed += !!status;
     task->jobs.completed++;
     task->head = (struct dna_head_job){ };
+    dna_place_head(task);
     dna_begin_response(task, now);
     if ( !dna_head_is_released(&task->jobs, now) )
         dna_clear_overrun(task);
@@ -127,7 +134,15 @@ int dna_job_op(XEN_GUEST_HANDLE_PARAM(void) arg)
 
     if ( copy_from_guest(&op, arg, 1) )
         return -EFAULT;
-    if ( op.pad || (op.op != XEN_DNA_JOB_begin && op.op != XEN_DNA_JOB_end) )
+
+    if ( op.op == XEN_DNA_JOB_trigger )
+    {
+        const struct vcpu *v = domain_vcpu(current->domain, op.vcpu);
+
+        return dna_trigger(v ? dna_task_of(v) : NULL);
+    }
+
+    if ( op.vcpu || (op.op != XEN_DNA_JOB_begin && op.op != XEN_DNA_JOB_end) )
         return -EINVAL;
 
     op = (struct xen_dna_job){

@@ -103,20 +103,32 @@ int dna_log_read(enum dna_log_id id, struct xen_sysctl_dna_op *op)
     return 0;
 }
 
-void dna_log_sample(const struct dna_task *task, int32_t status, s_time_t now)
+uint64_t dna_log_next(enum dna_log_id id)
 {
+    return ACCESS_ONCE(logs[id].next);
+}
+
+void dna_log_sample(const struct dna_task *task, bool last, int32_t status,
+                    s_time_t now)
+{
+    const struct dna_core *core = task->core;
     struct xen_dna_sample sample = {
         .domid = task->binding.domid,
         .vcpu = task->binding.vcpu,
-        .cpu = task->core->cpu,
+        .cpu = core->cpu,
+        .last = last,
         .job = task->jobs.completed,
         .time = now,
         .execution = task->head.execution,
+        .throttled = task->head.throttled,
         .instructions = task->head.counts.instructions,
         .references = task->head.counts.references,
         .misses = task->head.counts.misses,
         .traffic = task->head.counts.traffic,
+        .preemptions = task->head.response.preemptions,
         .status = status,
+        .mask = ACCESS_ONCE(core->cache->written[core->index + 1]),
+        .run = dna.run,
     };
 
     dna_log_append(DNA_LOG_SAMPLES, &sample);

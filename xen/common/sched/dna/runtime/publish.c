@@ -24,6 +24,10 @@ static s_time_t virtual_deadline(const struct dna_task *running, s_time_t now)
     return max_t(s_time_t, dna_virtual_deadline(deadline, waiting, nr), 0);
 }
 
+/*
+ * Here and in spare_time(), a sporadic task's next job is taken to come as
+ * early as it may.
+ */
 static uint32_t demand(const struct dna_core *core, s_time_t now)
 {
     const struct dna_limits *limits = &core->cache->state.limits;
@@ -32,10 +36,14 @@ static uint32_t demand(const struct dna_core *core, s_time_t now)
     unsigned int nr = 0;
 
     for_each_dna_task ( task, core )
+    {
+        struct dna_jobs jobs = dna_expected_jobs(task, now);
+
         if ( task->table && !dna_containment(task) &&
-             dna_has_begun(&task->jobs, now) )
-            due[nr++] = dna_due_of(&task->jobs, task->table, limits,
+             dna_has_begun(&jobs, now) )
+            due[nr++] = dna_due_of(&jobs, task->table, limits,
                                    task->head.counts.instructions);
+    }
 
     return dna_demand(due, nr, now);
 }
@@ -47,10 +55,15 @@ static s_time_t spare_time(const struct dna_core *core, s_time_t now)
     unsigned int nr = 0;
 
     for_each_dna_task ( task, core )
-        if ( task->table && !dna_containment(task) && dna_has_jobs_left(task) )
+    {
+        struct dna_jobs jobs = dna_expected_jobs(task, now);
+
+        if ( task->table && !dna_containment(task) &&
+             jobs.completed < jobs.total )
             due[nr++] = dna_reserved_due(&core->cache->state, core->index,
-                                         &task->jobs, task->table,
+                                         &jobs, task->table,
                                          task->head.counts.instructions);
+    }
 
     return dna_spare_time(due, nr, now);
 }
@@ -69,11 +82,20 @@ static struct dna_task *imminent_task(const struct dna_core *core, s_time_t now)
     return first;
 }
 
+/* Does @task have lines to lose, and a job that could be triggered soon? */
+static bool rests_warm(const struct dna_task *task, s_time_t now)
+{
+    return task->table && task->table->is_warm &&
+           dna_awaits_trigger(task, now) &&
+           task->sporadic.earliest <= now + dna_brief_idle_ns(task->table);
+}
+
 /*
  * If no job runs, one that has blocked or run out of budget stays the holder
  * for a while: see SHARE_KEPT in edf.c.  Under a guarantee it stays until it
  * ends, so that the policy sees its spare time.  Failing that, a job that is
- * about to be released takes the share over.
+ * about to be released takes the share over.  A warm sporadic task keeps it for
+ * a while, in case it is triggered again.
  */
 struct dna_task *dna_share_holder(const struct dna_core *core, s_time_t now)
 {
@@ -88,7 +110,10 @@ struct dna_task *dna_share_holder(const struct dna_core *core, s_time_t now)
         return is_kept || (core->cache->state.guaranteed && !last->overrun)
                ? last : NULL;
 
-    return is_kept ? imminent_task(core, now) : NULL;
+    if ( !is_kept )
+        return NULL;
+
+    return imminent_task(core, now) ?: rests_warm(last, now) ? last : NULL;
 }
 
 void dna_publish(struct dna_core *core, s_time_t now)
@@ -120,4 +145,12 @@ void dna_publish(struct dna_core *core, s_time_t now)
         core->published.deadline = virtual_deadline(task, now);
     else
         core->published.deadline = dna_head_deadline(&task->jobs);
+
+    /* Until it is triggered, it rests: it needs its ways, and no bandwidth. */
+    if ( dna_awaits_trigger(task, now) )
+    {
+        core->published.release = now + dna_brief_idle_ns(task->table);
+        core->published.deadline = max(now, task->sporadic.earliest) +
+                                   task->jobs.deadline;
+    }
 }

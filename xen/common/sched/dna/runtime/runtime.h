@@ -28,8 +28,22 @@ int dna_log_reserve(enum dna_log_id id);
 void dna_log_clear(void);
 void dna_log_append(enum dna_log_id id, const void *record);
 int dna_log_read(enum dna_log_id id, struct xen_sysctl_dna_op *op);
+/* The number that the next record will have. */
+uint64_t dna_log_next(enum dna_log_id id);
 /* Log the head job's counts so far.  Needs its core's lock. */
-void dna_log_sample(const struct dna_task *task, int32_t status, s_time_t now);
+void dna_log_sample(const struct dna_task *task, bool last, int32_t status,
+                    s_time_t now);
+
+/* sporadic.c.  All but the first need the task's core's lock. */
+
+/* XEN_DNA_JOB_trigger.  @task may be NULL. */
+int dna_trigger(struct dna_task *task);
+/* Call this when another of @task's jobs has become its head job. */
+void dna_place_head(struct dna_task *task);
+/* How many jobs it had released by @time, or has ended if that is more. */
+uint64_t dna_released_by(const struct dna_task *task, s_time_t time);
+/* Its jobs, as they would be if any trigger that it awaits came at @now. */
+struct dna_jobs dna_expected_jobs(const struct dna_task *task, s_time_t now);
 
 /* stats.c.  All need the lock of every cache that they touch. */
 void dna_record_cost(struct dna_costs *costs, uint64_t ns);

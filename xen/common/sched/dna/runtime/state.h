@@ -17,7 +17,7 @@
  * llc.lock          Serialises the operator's changes.  Nests inside
  *                   cpupool_lock, and is held while memory is allocated.
  * cache->lock       Its allocator's state, masks and cursors.  A task cannot
- *                   be unbound, nor its table freed, while it is held.
+ *                   be unbound, nor its table changed, while it is held.
  *                   Changing the policy takes all of them, in order.
  * RTDS's pool lock  Housekeeping budgets, and what guards keep for choosing
  *                   among vCPUs.  Never held with cache->lock.
@@ -92,8 +92,18 @@ struct dna_head_job {
 
     /* Set by the guest's XEN_DNA_JOB_begin.  The rest count from then on. */
     bool begun;
-    s_time_t start, execution;
+    s_time_t start, execution, throttled;
     struct dna_counts counts;
+};
+
+/*
+ * sporadic.c.  A sporadic task's jobs.total counts the jobs that have been
+ * triggered, and its jobs.start moves to give the head job its own release.
+ */
+struct dna_sporadic {
+    uint64_t limit;                 /* on jobs.total; zero if it is periodic */
+    s_time_t earliest, end;         /* of the next job's release */
+    s_time_t releases[XEN_DNA_MAX_BACKLOG];     /* a ring, by job number */
 };
 
 /* Every vCPU of a domain that has ever had a task has one of these. */
@@ -102,10 +112,12 @@ struct dna_task {
     struct dna_core *core;          /* NULL unless bound */
     struct list_head on_core;
     struct xen_dna_binding binding;
-    struct dna_table *table;        /* may be NULL */
-    struct dna_cursor *cursor;      /* if there is a table */
+    /* It may be NULL.  Changing it takes the cache's lock and the core's. */
+    struct dna_table *table;
+    struct dna_cursor *cursor;      /* valid if there is a table */
 
     struct dna_jobs jobs;
+    struct dna_sporadic sporadic;
     uint64_t missed, failed;        /* of the jobs that have ended */
     uint64_t dropped;               /* jobs dropped after their release */
 
@@ -268,6 +280,7 @@ struct dna {
     unsigned int guards_on;             /* a bit for each, by its id */
     struct xen_dna_policy params;
 
+    unsigned int run;               /* how many releases there have been */
     bool log_decisions;
     unsigned long next_decision;
     unsigned int sample_us;
@@ -307,6 +320,30 @@ static inline struct dna_task *dna_task_of(const struct vcpu *v)
 static inline bool dna_has_jobs_left(const struct dna_task *task)
 {
     return task->jobs.completed < task->jobs.total;
+}
+
+static inline bool dna_is_sporadic(const struct dna_task *task)
+{
+    return task->binding.flags & XEN_DNA_BIND_sporadic;
+}
+
+/* Is it a sporadic task that may still be given another job? */
+static inline bool dna_takes_triggers(const struct dna_task *task, s_time_t now)
+{
+    const struct dna_sporadic *sporadic = &task->sporadic;
+
+    return task->jobs.total < sporadic->limit &&
+           max(now, sporadic->earliest) < sporadic->end;
+}
+
+static inline bool dna_awaits_trigger(const struct dna_task *task, s_time_t now)
+{
+    return !dna_has_jobs_left(task) && dna_takes_triggers(task, now);
+}
+
+static inline bool dna_is_unfinished(const struct dna_task *task)
+{
+    return dna_has_jobs_left(task) || dna_takes_triggers(task, NOW());
 }
 
 /* The first multiple of @step after @time. */

@@ -134,7 +134,7 @@ static void cf_check sampler(void *data)
     if ( core->edf.job && core->edf.job->head.begun )
     {
         dna_account(core, now);
-        dna_log_sample(core->edf.job, 0, now);
+        dna_log_sample(core->edf.job, false, 0, now);
     }
     spin_unlock_irq(&core->lock);
 
@@ -145,7 +145,8 @@ void dna_set_sampling(unsigned int interval_us)
 {
     struct dna_core *core;
 
-    dna.sample_us = interval_us;
+    smp_wmb(); /* A job may end at once, and must find the log's memory. */
+    ACCESS_ONCE(dna.sample_us) = interval_us;
     for_each_dna_core ( core )
         if ( interval_us && core->nr_tasks )
             set_timer(&core->sampler, NOW());
