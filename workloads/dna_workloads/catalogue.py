@@ -1,22 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The programs that we ship or name. Their inputs are generated, the same every time."""
+"""The programs that we ship or name, and making a program from a user's words or from a recipe."""
 
-import functools
 import os
 import random
 import shlex
 import shutil
-import subprocess
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from dna_core.errors import DnaError
 from dna_core.names import check_name, name_from
-from dna_workloads import parsec, ramdisk, shell_text
+from dna_workloads import generated, parsec, ramdisk, shell_text
 from dna_workloads.dependencies import Dependencies, input_file
 from dna_workloads.program import (
     Program,
@@ -27,43 +23,6 @@ from dna_workloads.program import (
 )
 
 
-def _log_lines(count: int) -> bytes:
-    """Something like a sensor log: repetitive enough to compress, and unsorted."""
-    draw = random.Random(1).random
-    states = ("ok", "ok", "ok", "stale", "drift", "fault")
-    return "".join(
-        f"unit{int(draw() * 900) + 100} sensor={int(draw() * 64)} "
-        f"value={int(draw() * 100000)} state={states[int(draw() * len(states))]} seq={number}\n"
-        for number in range(count)
-    ).encode()
-
-
-def _queries() -> bytes:
-    """Fill a table, index it in a scattered order, then probe the index."""
-    return b"""
-CREATE TABLE reading(id INTEGER PRIMARY KEY, sensor INTEGER, note TEXT);
-WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 3000)
-INSERT INTO reading SELECT i, i * 7919 % 3001, zeroblob(500) FROM n;
-CREATE INDEX by_sensor ON reading(sensor);
-SELECT sum(length(a.note)) FROM reading a JOIN reading b ON a.sensor = b.id;
-"""
-
-
-@functools.cache
-def _clip() -> bytes:
-    """Four frames of 720p in VP8: a smooth picture that pans."""
-    y, x = np.mgrid[:1080, :1280]
-    frames = (128 + 60 * np.sin((x + 4 * n) / 90) * np.cos(y / 70) for n in range(4))
-    # Without a negative --cpu-used, the encoder would adapt its output to this machine's load.
-    options = "--codec=vp8 --ivf --rt --cpu-used=-4 --threads=1 --quiet -w 1280 -h 720 -o - -"
-    return subprocess.run(
-        [find_executable("vpxenc"), *options.split()],
-        input=b"".join(frame.astype(np.uint8).tobytes() for frame in frames),
-        capture_output=True,
-        check=True,
-    ).stdout
-
-
 @dataclass(frozen=True)
 class Entry:
     command: str
@@ -71,6 +30,8 @@ class Entry:
     make_input: Callable[[], bytes] | None = None
     ours: bool = False
     is_loop: bool = False
+    unused: tuple[str, ...] = ()
+    """Libraries that it is linked with and never calls. The guest gets empty ones instead."""
 
 
 CATALOGUE = {
@@ -80,18 +41,30 @@ CATALOGUE = {
     ),
     "cache-bench": Entry("cache-bench 2048 50", ours=True),
     "cache-bomb": Entry("cache-bomb 10240 2", ours=True),
-    "xz": Entry("xz -T1 -3 -c input", lambda: _log_lines(2000)),
-    "sort": Entry("sort --parallel=1 -S 16M input", lambda: _log_lines(53000)),
-    "sqlite3": Entry("sqlite3 -init input :memory: .quit", _queries),
+    "xz": Entry("xz -T1 -3 -c input", lambda: generated.log_lines(2000)),
+    "sort": Entry("sort --parallel=1 -S 16M input", lambda: generated.log_lines(53000)),
+    "sqlite3": Entry("sqlite3 -init input :memory: .quit", generated.queries),
 }
 """The programs that come with tables."""
 BUILT_IN = CATALOGUE | {
-    "vpxdec": Entry("vpxdec --threads=1 --noblit input", _clip),
+    "vpxdec": Entry("vpxdec --threads=1 --noblit input", generated.clip),
     "player": Entry("player", ours=True),
     "paced-reads": Entry("paced-reads", ours=True),
-    "zstd-log": Entry("zstd --single-thread --no-asyncio -9 -c input", lambda: _log_lines(8000)),
-    "awk-log": Entry("mawk {seen[$3]++} input", lambda: _log_lines(30000)),
-    "bzip2-log": Entry("bzip2 -9 -c input", lambda: _log_lines(4000)),
+    "zstd-log": Entry(
+        "zstd --single-thread --no-asyncio -9 -c input", lambda: generated.log_lines(8000)
+    ),
+    "awk-log": Entry("mawk {seen[$3]++} input", lambda: generated.log_lines(30000)),
+    "bzip2-log": Entry("bzip2 -9 -c input", lambda: generated.log_lines(4000)),
+    # With FFmpeg's readers of other formats it would load over 160 MiB of libraries in each job.
+    "x264": Entry(
+        "x264 --quiet --threads 1 --preset veryfast --demuxer y4m -o /dev/null input",
+        lambda: generated.raw_video(352, 288, 4),
+        unused=("libavcodec", "libavformat", "libavutil", "libffms2", "libswscale"),
+    ),
+    "vips": Entry(
+        "vips --vips-concurrency=1 im_benchmark input output.v",
+        lambda: generated.lab_image(320, 320),
+    ),
 }
 
 
@@ -101,10 +74,14 @@ def from_catalogue(name: str, own_programs: Path) -> Program:
     executable = own_programs / command if entry.ours else find_executable(command)
     cwd = f"/opt/{name}"
     files: dict[str, bytes | Path] = {f"{cwd}/{command}": executable}
-    files |= ramdisk.libraries(executable)
+    if entry.unused:
+        files |= ramdisk.libraries_without(executable, entry.unused, cwd)
+    else:
+        files |= ramdisk.libraries(executable)
     if entry.make_input:
         files[f"{cwd}/input"] = entry.make_input()
-    program = Program(name, (f"./{command}", *arguments), cwd, files, {"catalogue": name})
+    env = {"LD_LIBRARY_PATH": cwd} if entry.unused else {}
+    program = Program(name, (f"./{command}", *arguments), cwd, files, {"catalogue": name}, env=env)
     return with_settings(program, {}, entry.is_loop, ())
 
 

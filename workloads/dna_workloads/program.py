@@ -38,7 +38,7 @@ class Program:
     is_sealed: bool = False
     """It comes from a table, which anyone may have written, so a trial adds nothing to it."""
     env: Mapping[str, str] = field(default_factory=dict)
-    """The variables that the user set for it. Its recipe keeps their values."""
+    """Variables with values of their own, which do not come from our environment."""
     is_loop: bool = False
     """It starts once, and a job lasts from its waking to its next wait. The first is its set-up."""
     inputs: tuple[str, ...] = ()
@@ -131,7 +131,7 @@ def from_command(
 
 def checked_inputs(paths: Iterable[str | Path]) -> tuple[str, ...]:
     """Their absolute paths, which are the same in the guest."""
-    inputs = tuple(map(os.path.abspath, paths))
+    inputs = tuple(os.path.abspath(path) for path in paths)
     if len(inputs) > MAX_INPUTS:
         raise DnaError(f"a program may have {MAX_INPUTS} inputs, and this has {len(inputs)}")
     for path in inputs:
@@ -160,7 +160,8 @@ def with_settings(
         )
     settings = {"env": dict(env), "loop": loop, "inputs": list(inputs)}
     recipe = program.recipe | {key: value for key, value in settings.items() if value}
-    return replace(program, recipe=recipe, env=dict(env), is_loop=loop, inputs=tuple(inputs))
+    env = {**program.env, **env}
+    return replace(program, recipe=recipe, env=env, is_loop=loop, inputs=tuple(inputs))
 
 
 def _runner_file(program: Program) -> bytes:

@@ -1,10 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Linux RAM-disk archives. The kernel unpacks several in turn if they are concatenated."""
 
+import os
 import re
 import stat
+import struct
 import subprocess
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Collection, Mapping
 from pathlib import Path, PurePosixPath
 
 from dna_core.errors import DnaError
@@ -52,3 +55,34 @@ def libraries(
         raise DnaError(f"{executable} needs {', '.join(missing)}, which this machine lacks")
     found = re.findall(r"^\s*(?:\S+ => )?(/.*) \(0x", listing, re.MULTILINE)
     return {name.removeprefix(str(root or "")): Path(name) for name in found}
+
+
+def _empty_library() -> bytes:
+    """A shared library for x86-64 that defines nothing and needs nothing."""
+    load, dynamic, stack, read_write, strings, symbols = 1, 2, 0x6474E551, 6, 5, 6
+    tags_at, size = 232, 304
+    header = b"\x7fELF\2\1\1".ljust(16, b"\0")
+    header += struct.pack("<2HI3QI6H", 3, 62, 1, 0, 64, 0, 0, 64, 56, 3, 0, 0, 0)
+    segments = b"".join(
+        struct.pack("<2I6Q", kind, read_write, at, at, at, length, length, 4096)
+        for kind, at, length in ((load, 0, size), (dynamic, tags_at, 48), (stack, 0, 0))
+    )
+    # Both tables are the zeros at the file's end.
+    tags = struct.pack("<4Q", strings, tags_at + 48, symbols, tags_at + 48)
+    return (header + segments + tags).ljust(size, b"\0")
+
+
+def libraries_without(executable: Path, unused: Collection[str], folder: str) -> Files:
+    """Its libraries, with empty ones in `folder` for those that `unused` names, as in libm.
+
+    What only those needed is left out. It must bind its calls lazily, and find `folder` first.
+    """
+    names = (os.path.basename(path) for path in libraries(executable))
+    empty = {name: _empty_library() for name in names if name.partition(".")[0] in unused}
+    with tempfile.TemporaryDirectory() as root:
+        Path(root, "usr/lib").mkdir(parents=True)
+        for name, data in empty.items():
+            Path(root, "usr/lib", name).write_bytes(data)
+        found = libraries(executable, Path(root))
+    kept = {path: file for path, file in found.items() if file.name not in empty}
+    return {**kept, **{f"{folder}/{name}": data for name, data in empty.items()}}
