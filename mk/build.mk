@@ -7,7 +7,7 @@ BUILD_PACKAGES := acpica-tools bison checkpolicy debian-archive-keyring flex lib
 	pkg-config m4 python3-setuptools rsync uuid-dev zlib1g-dev zstd
 # Real programs for the guest, and the tools that the tests and benchmarks use.
 RUN_PACKAGES := dropbear-bin intel-cmt-cat linux-perf msr-tools openssh-client sqlite3 \
-	valgrind vpx-tools xz-utils
+	libvips-tools rt-app rt-tests valgrind vpx-tools x264 xz-utils
 
 ALLOCATOR := $(wildcard xen/common/sched/dna/alloc/*.[ch])
 # With the folders, so that deleting a file is a change too.
@@ -91,14 +91,25 @@ $(STAMP)/tools: $(STAMP)/xen-source $(TOOLS_FILES) | $(STAMP)/xen-tree
 		mk/build-tools.sh $(BUILD)/xen $(BUILD)/tools $(JOBS)
 	$(done)
 
+$(BUILD)/lib/libdnajob.a: $(call files,workloads/dnajob) workloads/guest/clock.h \
+		mk/build-dnajob.sh pyproject.toml | $(STAMP)/packages
+	$(call step,dnajob,'Compiling libdnajob') mk/build-dnajob.sh $(BUILD)
+
+$(BUILD)/bin/dna-runner: $(BUILD)/lib/dna-shim.so
+$(BUILD)/lib/dna-shim.so: $(wildcard workloads/shim/*) workloads/dnajob/channel.h | $(STAMP)/packages
+	$(call step,shim,'Compiling the shim') sh -c 'mkdir -p $(@D) && \
+		$(CC) -O2 -Wall -Wextra -Werror -shared -fPIC -s -o $@ $(filter %.c,$^)'
+
 # Static, so that they can be copied into any guest.
 GUEST_SOURCES := $(wildcard workloads/guest/*.c workloads/programs/*.c emulator/dom0/*.c)
 GUEST_PROGRAMS := $(addprefix $(BUILD)/bin/,$(basename $(notdir $(GUEST_SOURCES))))
 vpath %.c $(sort $(dir $(GUEST_SOURCES)))
 $(GUEST_PROGRAMS): $(BUILD)/bin/%: %.c xen/include/public/dna.h $(wildcard workloads/*/*.h) \
-		emulator/qemu/target/i386/tcg/system/xeon/link-abi.h | $(STAMP)/packages
+		emulator/qemu/target/i386/tcg/system/xeon/link-abi.h $(BUILD)/lib/libdnajob.a \
+		| $(STAMP)/packages
 	$(call step,$*,'Compiling $*') sh -c 'mkdir -p $(@D) && \
-		$(CC) -O2 -Wall -Wextra -Werror -static -s -Ixen/include/public -o $@ $<'
+		$(CC) -O2 -Wall -Wextra -Werror -static -s -Ixen/include/public -Iworkloads/dnajob \
+		-Wa,-I$(BUILD)/lib -o $@ $< $(BUILD)/lib/libdnajob.a'
 
 VCAT_FILES := $(wildcard workloads/vcat/*) workloads/guest/privcmd.h xen/include/public/vcat.h
 $(BUILD)/bin/vcat: $(VCAT_FILES) | $(STAMP)/packages

@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * Turns an unmodified command into a periodic task: asks Xen for the next job,
- * sleeps until its release, runs the command as a fresh process, and reports
- * completion.  It needs root and the xen-privcmd driver, and nothing newer
- * than Linux 4.9.  On LITMUS^RT it is a real-time task too: see litmus.h.
+ * sleeps until its release, runs the command as a fresh process or resumes it
+ * (see loop.h), and reports completion.  It needs root and the xen-privcmd
+ * driver, and nothing newer than Linux 4.9.  On LITMUS^RT it is a real-time task
+ * too: see litmus.h.
  */
 
 #define _GNU_SOURCE
+#include <dirent.h>
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -25,28 +27,36 @@
 #include <sys/wait.h>
 
 #include "clock.h"
+#include "confine.h"
 #include "dna.h"
 #include "litmus.h"
+#include "loop.h"
 #include "privcmd.h"
+#include "process.h"
 #include "scatter.h"
 #include "trace.h"
 
 #define IDLE_POLL_NS        20000000
-#define CANNOT_RUN          127
 
 static const char usage[] =
-    "Usage: dna-runner [--vcpu N] [--once] COMMAND [ARGUMENT...]\n"
+    "Usage: dna-runner [--vcpu N] [--once] [--loop [--user NAME]]\n"
+    "                  COMMAND [ARGUMENT...]\n"
     "       dna-runner [--scatter MIB] --serve DIR\n"
-    "       dna-runner --trace REPORT COMMAND [ARGUMENT...]\n"
+    "       dna-runner --trace REPORT [--loop] COMMAND [ARGUMENT...]\n"
     "\n"
     "Run COMMAND for each job of vCPU N (default 0). With --once, exit after\n"
     "the last job of a release. A job ends when all its processes have.\n"
     "\n"
+    "With --loop, start COMMAND only once, as the user NAME if one is given. Each\n"
+    "job resumes it, and ends when it next calls dna_next_job() or sleeps.\n"
+    "\n"
     "With --serve, do so on every vCPU, running the program named when the vCPU\n"
     "was bound. The file DIR/NAME holds its working directory and arguments, each\n"
-    "ending in NUL. Before the arguments, <FILE may give its input, and words of\n"
-    "the form +NAME=VALUE its whole environment. Its output is dropped, and its\n"
-    "errors are shown if it fails.\n"
+    "ending in NUL. Before the arguments, @loop may mark a loop, whose first job\n"
+    "is its set-up. Then <FILE may give its input, and words of the form\n"
+    "+NAME=VALUE its whole environment. Its output is dropped, and its errors are\n"
+    "shown if it fails. DIR/NAME may also be a folder of such files, named 0, 1, 2\n"
+    "and so on, which the jobs take in turn.\n"
     "--scatter first leaves MIB of free pages scattered, as a busy guest's are.\n"
     "\n"
     "With --trace, run COMMAND once, and add to the file REPORT what it looked for\n"
@@ -57,6 +67,8 @@ static const char usage[] =
 
 static int privcmd;
 static struct xen_dna_job *job;
+/* When the job that has begun was released, or began if it had to queue. */
+static uint64_t release;
 
 static void attach(unsigned int vcpu)
 {
@@ -75,6 +87,7 @@ static void attach(unsigned int vcpu)
     CPU_SET(vcpu, &set);
     if ( sched_setaffinity(0, sizeof(set), &set) )
         err(1, "cannot move to vCPU %u", vcpu);
+    freeze_affinity();
 
     /* Adopt a job's orphaned processes, so that we can wait for them too. */
     if ( prctl(PR_SET_CHILD_SUBREAPER, 1) )
@@ -102,6 +115,8 @@ static void job_op(uint32_t op, int status)
  */
 static bool begin_job(void)
 {
+    release = UINT64_MAX;
+
     for ( ; ; )
     {
         /*
@@ -113,6 +128,11 @@ static bool begin_job(void)
         bool slept;
 
         job_op(XEN_DNA_JOB_begin, 0);
+        if ( job->state == XEN_DNA_STATE_wait )
+            release = asked + job->wait;
+        else if ( release > asked )
+            release = asked;
+
         slept = litmus.control >= 0 &&
                 litmus_follow(job, asked, IDLE_POLL_NS * 2);
         if ( job->state == XEN_DNA_STATE_run )
@@ -130,48 +150,42 @@ static bool begin_job(void)
     }
 }
 
-static int shell_status(int status)
-{
-    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-}
-
-/* Wait for @command and all its descendants, and return its exit status. */
-static int wait_for_all(pid_t command)
-{
-    int status, result = CANNOT_RUN;
-    pid_t ended;
-
-    while ( (ended = waitpid(-1, &status, __WALL)) > 0 )
-        if ( ended == command )
-            result = shell_status(status);
-
-    return result;
-}
-
-/*
- * Run one job, and return its exit status.  If @null is negative, the job
- * inherits our standard streams.
- */
-static int run(char **argv, char **env, int input, int null, int errors)
+/* Run one job as a fresh process, and return its exit status. */
+static int run(const struct command *command)
 {
     pid_t child = vfork();
 
     if ( !child )
     {
-        if ( null >= 0 )
-        {
-            dup2(input, STDIN_FILENO);
-            dup2(null, STDOUT_FILENO);
-            dup2(errors, STDERR_FILENO);
-        }
+        take_streams(command);
         if ( litmus.joined && litmus_admit_child() )
             warn("LITMUS^RT refuses the job");
         else
-            execvpe(argv[0], argv, env);
+            execvpe(command->argv[0], command->argv, command->env);
         _exit(CANNOT_RUN);
     }
 
     return wait_for_all(child);
+}
+
+/* Open the file for this job in the folder of inputs @fd, and close @fd. */
+static int open_input(int fd)
+{
+    DIR *folder = fdopendir(fd);
+    const struct dirent *entry;
+    unsigned long count = 0;
+    char name[24];
+
+    if ( !folder )
+        err(1, "cannot list a program's inputs");
+
+    while ( (entry = readdir(folder)) )
+        count += entry->d_name[0] != '.';
+    snprintf(name, sizeof(name), "%lu", count ? job->job % count : 0);
+    fd = openat(fd, name, O_RDONLY | O_CLOEXEC);
+    closedir(folder);
+
+    return fd;
 }
 
 /* Run the program that the file @name describes.  usage[] has the format. */
@@ -182,7 +196,14 @@ static int run_named(int dir, const char *name, int null, int errors)
     int input = null, status;
     ssize_t size = read(file, text, sizeof(text) - 1);
     char *at, **argv = words + 1, **env = words;
+    struct command command;
+    bool is_loop;
 
+    if ( size < 0 && errno == EISDIR )
+    {
+        file = open_input(file);
+        size = read(file, text, sizeof(text) - 1);
+    }
     close(file);
     text[size > 0 ? size : 0] = '\0';
     for ( at = text; at < text + size; at += strlen(at) + 1 )
@@ -195,7 +216,10 @@ static int run_named(int dir, const char *name, int null, int errors)
         return CANNOT_RUN;
     }
 
-    if ( **argv == '<' )
+    is_loop = !strcmp(*argv, "@loop");
+    argv += is_loop;
+
+    if ( *argv && **argv == '<' )
         input = open(*argv++ + 1, O_RDONLY | O_CLOEXEC);
     if ( input < 0 )
     {
@@ -210,8 +234,11 @@ static int run_named(int dir, const char *name, int null, int errors)
         *env++ = *argv++ + 1;
     *env = NULL;
 
-    status = *argv ? run(argv, *words ? words : environ, input, null, errors)
-                   : CANNOT_RUN;
+    command = (struct command){
+        argv, *words ? words : environ, { input, null, errors },
+    };
+    status = !*argv ? CANNOT_RUN :
+             is_loop ? loop_start(&command, NULL, true) : run(&command);
     if ( input != null )
         close(input);
 
@@ -222,7 +249,9 @@ static void serve_vcpu(int dir, unsigned int vcpu)
 {
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     int errors = memfd_create("errors", MFD_CLOEXEC);
+    char last[XEN_DNA_NAME_SIZE] = "";
 
+    hide_other_cpus(vcpu);
     attach(vcpu);
     /*
      * Fail now if the hypercall does not work.  Repeating it later does not
@@ -243,7 +272,12 @@ static void serve_vcpu(int dir, unsigned int vcpu)
         memcpy(name, job->program, sizeof(name));
         if ( litmus.joined )
             *strrchr(name, '+') = '\0';
-        status = run_named(dir, name, null, errors);
+        if ( loop.pid && strcmp(name, last) )
+            loop_kill();
+        strcpy(last, name);
+
+        status = loop.pid ? loop_resume(release)
+                          : run_named(dir, name, null, errors);
         if ( status )
         {
             ssize_t size = pread(errors, text, sizeof(text), 0);
@@ -304,6 +338,28 @@ static void leave_children(void)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
 
+/* Run @command for each job.  Returns the runner's exit status. */
+static int run_jobs(const struct command *command, bool once)
+{
+    bool is_loop = loop.pid, ran = false;
+
+    for ( ; ; )
+        if ( begin_job() )
+        {
+            job_op(XEN_DNA_JOB_end,
+                   is_loop ? loop_resume(release) : run(command));
+            if ( is_loop && !loop.pid )
+                return loop.exit_status;
+            ran = true;
+        }
+        else if ( once && ran )
+        {
+            if ( is_loop )
+                loop_close();
+            return 0;
+        }
+}
+
 int main(int argc, char **argv)
 {
     static const struct option options[] = {
@@ -312,13 +368,17 @@ int main(int argc, char **argv)
         { "scatter", required_argument, NULL, 'S' },
         { "trace", required_argument, NULL, 't' },
         { "once", no_argument, NULL, 'o' },
+        { "loop", no_argument, NULL, 'l' },
+        { "user", required_argument, NULL, 'u' },
         { "help", no_argument, NULL, 'h' },
         { },
     };
     unsigned long vcpu = 0, mib;
-    bool once = false, ran = false;
+    struct command command = { .env = environ, .streams = OUR_STREAMS };
+    const struct passwd *user = NULL;
+    bool once = false, is_loop = false;
     char *end, *report = NULL;
-    int opt;
+    int opt, status;
 
     while ( (opt = getopt_long(argc, argv, "+v:s:S:t:oh", options, NULL)) != -1 )
         switch ( opt )
@@ -343,6 +403,12 @@ int main(int argc, char **argv)
         case 'o':
             once = true;
             break;
+        case 'l':
+            is_loop = true;
+            break;
+        case 'u':
+            user = find_user(optarg);
+            break;
         default:
             fputs(usage, opt == 'h' ? stdout : stderr);
             return opt == 'h' ? 0 : 2;
@@ -354,17 +420,17 @@ int main(int argc, char **argv)
         return 2;
     }
 
+    if ( user && (!is_loop || report) )
+        errx(2, "--user needs --loop, and does not work with --trace");
+
+    command.argv = argv + optind;
     if ( report )
-        return trace(report, argv + optind);
+        return trace(report, &command, is_loop);
 
     leave_children();
     attach(vcpu);
-    for ( ; ; )
-        if ( begin_job() )
-        {
-            job_op(XEN_DNA_JOB_end, run(argv + optind, environ, -1, -1, -1));
-            ran = true;
-        }
-        else if ( once && ran )
-            return 0;
+    if ( is_loop && (status = loop_start(&command, user, false)) )
+        return status;
+
+    return run_jobs(&command, once);
 }

@@ -32,6 +32,10 @@
 #include <sys/user.h>
 #include <sys/wait.h>
 
+#include "clock.h"
+#include "loop.h"
+
+#define TRIAL_JOBS          3       /* of a loop, after its set-up */
 #define MAX_ERROR_BYTES     2048
 #define NONE                (-1)
 
@@ -79,7 +83,8 @@ static struct {
     void *reported;     /* a tree of the lines that were reported */
     void *present;      /* a tree of the files that the command found */
     bool kills;         /* set once the command has itself sent SIGKILL */
-} trial;
+    int threads;        /* the most that one process has had at once */
+} trial = { .threads = 1 };
 
 /* Add @text to @tree.  Returns false if it was already there. */
 static bool remember(void **tree, const char *text)
@@ -193,6 +198,7 @@ static void examine_call(pid_t pid, const struct watched *call,
         trial.kills |= args[1] == SIGKILL;
     else if ( use == MOVES )
     {
+        /* We see this call only where freeze_affinity() could not work. */
         unsigned long mask = ptrace(PTRACE_PEEKDATA, pid, args[2], 0);
 
         if ( !(mask >> sched_getcpu() & 1) )
@@ -263,6 +269,17 @@ static void examine_end(bool is_command, int status)
         report_line("failure", "");
 }
 
+static void count_threads(pid_t pid)
+{
+    struct stat folder;
+    char path[32];
+
+    /* The folder has a link for each thread, and two of its own. */
+    snprintf(path, sizeof(path), "/proc/%d/task", pid);
+    if ( !stat(path, &folder) && (int)folder.st_nlink - 2 > trial.threads )
+        trial.threads = folder.st_nlink - 2;
+}
+
 /* Trace the command until it and all its descendants have ended. */
 static void follow(pid_t command, const volatile bool *filtered)
 {
@@ -281,6 +298,8 @@ static void follow(pid_t command, const volatile bool *filtered)
 
         if ( event == PTRACE_EVENT_SECCOMP || signal == (SIGTRAP | 0x80) )
             examine_stop(pid);
+        if ( event == PTRACE_EVENT_CLONE )
+            count_threads(pid);
         if ( event || signal == (SIGTRAP | 0x80) )
             signal = 0;
         ptrace(*filtered ? PTRACE_CONT : PTRACE_SYSCALL, pid, 0, signal);
@@ -308,8 +327,25 @@ static void report_errors(int errors)
         report_line("said", text);
 }
 
-static int trace(const char *report, char **argv)
+/* A loop never ends by itself, so run a few of its jobs and then end it. */
+static int try_loop(const struct command *command)
 {
+    int status = loop_start(command, NULL, true), jobs;
+
+    for ( jobs = 0; jobs < TRIAL_JOBS && !status; jobs++ )
+        status = loop_resume(now());
+    if ( status )
+        return status;
+
+    report_line("looped", "");
+    loop_kill();
+
+    return 0;
+}
+
+static int trace(const char *report, const struct command *tried, bool is_loop)
+{
+    char **argv = tried->argv;
     /*
      * Zero the access time of the empty input file.  Any read updates it, which
      * shows that the command wanted input.
@@ -340,6 +376,8 @@ static int trace(const char *report, char **argv)
             dup2(empty, STDIN_FILENO);
         dup2(errors, STDERR_FILENO);
         *filtered = filter_calls();
+        if ( is_loop )
+            _exit(try_loop(tried));
         execvp(argv[0], argv);
         err(127, "%s", argv[0]);
     }
@@ -356,6 +394,7 @@ static int trace(const char *report, char **argv)
         report_line("input", "");
     twalk(trial.present, report_if_removed);
     report_errors(errors);
+    report_number("threads", trial.threads);
     report_line("end", "");
 
     return 0;
