@@ -167,6 +167,11 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() else "?" for c in str(text))
 
 
+def ms_text(ns: float) -> str:
+    """A time in milliseconds, with more decimals for a short job."""
+    return f"{ns / 1e6:.{1 + (ns < 5e6) + (ns < 5e5)}f}"
+
+
 def origin(table: Table) -> str:
     """Where and on what it was measured."""
     notes, host = table.notes, table.platform
@@ -174,7 +179,8 @@ def origin(table: Table) -> str:
         sizes = f"ways of {host.way_kib} KiB, partitions of {host.unit_mbps} MB/s"
         known = f"{notes.get('target', 'unknown target')}: {host.cpu}, {sizes}"
         return printable(f"{known} ({notes['origin']})" if "origin" in notes else known)
-    source = notes.get("source") or f"imported from {notes.get('imported_from', 'elsewhere')}"
+    imported = f"imported from {notes.get('imported_from', 'elsewhere')}"
+    source = notes.get("source") or ("learnt" if table.is_learnt else imported)
     return printable(f"{notes.get('origin', 'unknown machine')} ({source})")
 
 

@@ -17,7 +17,7 @@ from dna_phasegen.curve import Curve, Floats
 from dna_phasegen.excerpts import configs_to_show, stored_runs
 from dna_profiler.windows import INSTRUCTIONS, MISSES, NS, REFERENCES, Windows
 from dna_tables.config import Config
-from dna_tables.table import Table, origin
+from dna_tables.table import Table, ms_text, origin
 
 PLOT = Picture.of(
     "dna show", b"million instructions retired", [(14, 3.3 * rows + 0.7) for rows in (1, 2, 3)]
@@ -83,7 +83,7 @@ def _draw_config(row: Sequence[Axes], table: Table, config: Config, runs: list[W
     count = len(phases.rates)
     rate.set_title(
         f"Ways {config[0]}, bandwidth {config[1]}: {count} phase{'s' * (count > 1)} "
-        f"in {phases.ns[-1] / 1e6:,.1f} ms",
+        f"in {ms_text(float(phases.ns[-1]))} ms",
         size=10,
     )
     if not runs:

@@ -10,7 +10,17 @@ from dna_core.console import columns
 from dna_core.errors import DnaError
 from dna_core.files import csv_text
 from dna_phasegen.importing import CSV_COLUMNS
-from dna_tables.table import Cell, Counted, LatencyCurve, MemoryUse, Table, origin, printable, spans
+from dna_tables.table import (
+    Cell,
+    Counted,
+    LatencyCurve,
+    MemoryUse,
+    Table,
+    ms_text,
+    origin,
+    printable,
+    spans,
+)
 
 COUNTED = {
     Counted.GUEST: "the guest's misses",
@@ -59,7 +69,46 @@ def _marks(most: int) -> list[int]:
 
 
 def _time(cell: Cell) -> str:
-    return f"{'' if cell.measured else '~'}{cell.worst_ns / 1e6:.1f}"
+    return f"{'' if cell.measured else '~'}{ms_text(cell.worst_ns)}"
+
+
+def _spread(table: Table) -> str:
+    shares = table.lengths[0], float(np.median(table.lengths)), float(np.mean(table.lengths))
+    least, median, mean = (f"{share:.1%}" if share < 0.1 else f"{share:.0%}" for share in shares)
+    return f"jobs have from {least} to 100% of that length, with median {median} and mean {mean}"
+
+
+def _jobs(table: Table) -> dict[str, str]:
+    """How its jobs differ from those of a command that is started afresh with one input."""
+    facts = {}
+    if table.lengths:
+        facts["Spread"] = _spread(table)
+    if table.is_warm:
+        facts["Warm"] = "it is a loop, so its set-up is left out and jobs start with a warm cache"
+    if table.is_learnt:
+        facts["Learnt"] = "from a running system and not from a profile, so its times are estimates"
+    if "threads" in table.notes:
+        facts["Threads"] = f"{table.notes['threads']}, which share one vCPU and are all counted"
+    return facts
+
+
+def _program(recipe: object) -> dict[str, str]:
+    facts = {}
+    match recipe:
+        case {"command": list(command)}:
+            facts["Command"] = shlex.join(map(str, command))
+    match recipe:
+        case {"env": dict(env)}:
+            facts["Env"] = shlex.join(f"{name}={value}" for name, value in env.items())
+    match recipe:
+        case {"supplies": {"stdin": str(path)}}:
+            facts["Input"] = path
+    match recipe:
+        case {"inputs": list(inputs)}:
+            facts["Inputs"] = ", ".join(map(str, inputs))
+    if uses := _uses(recipe):
+        facts["Uses"] = ", ".join(uses)
+    return facts
 
 
 def _uses(recipe: object) -> list[str]:
@@ -71,6 +120,7 @@ def _uses(recipe: object) -> list[str]:
 
     supplies = recipe.get("supplies") if isinstance(recipe, dict) else None
     paths = [*map(os.path.normpath, listed(recipe, "files") + listed(supplies, "files"))]
+    paths = [path for path in paths if path not in listed(recipe, "inputs")]
     own = [path for path in paths if not path.startswith(("/usr/", "/lib/", "/lib64/", "/bin/"))]
     rest = [f"{len(paths) - len(own)} of the system's files"] * (len(own) < len(paths))
     return [*(f"${name}" for name in listed(supplies, "variables")), *own, *rest]
@@ -115,7 +165,9 @@ def describe(table: Table) -> str:
         "Grid": f"{ways} ways x {bandwidth} bandwidth partitions, {measured} measured",
         "Phases": f"{table.phase_count} in all, "
         f"{len(table.cells[table.grid].phases)} with the whole machine",
-        "Length": f"{table.cells[table.grid].phases[-1].last:,} instructions",
+        "Length": f"{table.cells[table.grid].phases[-1].last:,} instructions"
+        + " in the longest job" * bool(table.lengths),
+        **_jobs(table),
         "Counted": ", ".join(COUNTED[kind] for kind in table.counted) or "not known",
         "Blocked": "never, as far as was measured",
         "Memory": _memory(table),
@@ -124,23 +176,16 @@ def describe(table: Table) -> str:
     if "prefetch" in notes:
         facts["Counted"] += f", with --prefetch {int(bool(notes['prefetch']))}"
     if table.blocked.worst_ns:
-        mean, worst = (f"{ns / 1e6:.1f} ms" for ns in table.blocked)
+        mean, worst = (f"{ms_text(ns)} ms" for ns in table.blocked)
         facts["Blocked"] = f"{mean} a job on average and {worst} at worst, besides the times below"
-    match notes.get("program"):
-        case {"command": list(command)}:
-            facts["Command"] = shlex.join(map(str, command))
-    match notes.get("program"):
-        case {"supplies": {"stdin": str(path)}}:
-            facts["Input"] = path
-    if uses := _uses(notes.get("program")):
-        facts["Uses"] = ", ".join(uses)
+    facts |= _program(notes.get("program"))
     if "runs" in notes:
         runs = " to ".join(
             dict.fromkeys(str(notes[k]) for k in ("runs", "most_runs") if k in notes)
         )
-        facts["Profile"] = (
-            f"{runs} run{'s' * (runs != '1')} each, sampled every {notes.get('interval_us')} us"
-        )
+        jobs = f" of {notes['jobs']} job{'s' * (notes['jobs'] != 1)}" if "jobs" in notes else ""
+        sampled = f"sampled every {notes.get('interval_us')} us"
+        facts["Profile"] = f"{runs} run{'s' * (runs != '1')}{jobs} each, {sampled}"
     if "method" in notes:
         facts["Method"] = f"{notes['method']}, merging within {notes.get('merge_percent')}%"
     if "stall_percent" in notes:
