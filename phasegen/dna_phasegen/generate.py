@@ -15,6 +15,7 @@ from dna_phasegen.excerpts import configs_to_show, excerpt
 from dna_phasegen.grid import choose_grid, complete
 from dna_phasegen.memory import Demand, with_memory
 from dna_phasegen.phases import Options, clean, find_phases
+from dna_phasegen.varying import at_worst, never_better_with_less, summarise
 from dna_profiler.measurements import Measurements, Source, read_sources
 from dna_profiler.model import Model
 from dna_profiler.same_work import SAME_WORK, WorkDone, require_same
@@ -61,7 +62,8 @@ def _model(measurements: Measurements, cells: dict[Config, Cell], unit_mbps: int
         for (ways, bandwidth), own in measurements.sources.items()
         if bandwidth == top and (ways, top) in cells
     }
-    return Model(anchors, top, unit_mbps, {config: cell.mean_ns for config, cell in cells.items()})
+    checks = {config: cell.mean_ns for config, cell in cells.items()}
+    return Model(anchors, top, unit_mbps, checks, measurements.is_loop)
 
 
 def _same_memory(cells: dict[Config, Cell], findings: Findings) -> dict[Config, Cell]:
@@ -120,6 +122,9 @@ def generate_table(
     findings: Findings,
 ) -> Table:
     name, platform = check_name(measurements.name), _platform(measurements)
+    if jobs := summarise(measurements, findings) if measurements.has_jobs else None:
+        # Where jobs may differ, an unusual one is no sign of a disturbed run.
+        measurements, options = jobs.longest, replace(options, keep_outliers=True)
     sources = dict(sorted(measurements.sources.items()))
     grid = choose_grid(list(sources), grid)
     shown = configs_to_show(sources, grid)
@@ -153,6 +158,8 @@ def generate_table(
         _drop_truncated(found, findings)
         _require_same_work(measurements, found)
     cells = {config: result.cell for config, result in found.items()}
+    if jobs:
+        cells = {c: at_worst(cell, jobs.slowest[c][0][:, NS].sum()) for c, cell in cells.items()}
     missing = [config for config in configs(*grid) if config not in cells]
     if missing and measurements.has_traffic and platform.unit_mbps > 0:
         model = _model(measurements, cells, platform.unit_mbps)
@@ -160,6 +167,8 @@ def generate_table(
         modelled = find_all("Modelling", wanted, lambda c: [Trace("", w) for w in model.runs_at(c)])
         for config, result in modelled.items():
             cells[config] = replace(result.cell, measured=False)
+            if jobs:
+                cells[config] = at_worst(cells[config], model.worst_ns(config, jobs.slowest))
             findings.add(MODELLED, config_text(config))
     cells = complete(_same_memory(cells, findings), grid, findings, options.merge_percent / 100)
     interval_us = round(float(np.median([result.interval_ns for result in found.values()])) / 1000)
@@ -175,4 +184,13 @@ def generate_table(
     }
     counted = Counted.named(measurements.counted)
     blocked = _blocked(measurements, found)
-    return Table(name, cells, platform, notes, counted, blocked, measurements.latency)
+    table = Table(name, cells, platform, notes, counted, blocked, measurements.latency)
+    if not jobs:
+        return table
+    return replace(
+        table,
+        cells=never_better_with_less(cells),
+        notes=notes | {"jobs": jobs.fewest},
+        lengths=jobs.lengths,
+        is_warm=measurements.is_loop,
+    )

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from dna_allocator.native import TICK_NS
 from dna_core.console import say
 from dna_core.errors import DnaError
 from dna_core.findings import Report
@@ -61,6 +62,7 @@ def rounds(
     unit_mbps: int,
     runs_at: Callable[[Config], Sequence[Windows]],
     report: Report = say,
+    is_loop: bool = False,
 ) -> Iterator[list[Config]]:
     """Measure each round before asking for the next. The same runs always give the same rounds."""
     (usual, most), low, top = limits(ways, bandwidth), bandwidth[0], bandwidth[-1]
@@ -72,7 +74,7 @@ def rounds(
         yield [(each, top) for each in wanted]
         anchors |= {each: runs_at((each, top)) for each in wanted}
         # Ways matter most where bandwidth is scarce, so the doubt is judged there.
-        model = Model(anchors, top, unit_mbps, {})
+        model = Model(anchors, top, unit_mbps, {}, is_loop)
         doubt, at = _most_doubtful({each: model.mean_ns((each, low)) for each in anchors}, ways)
         room = most if doubt > GRAVE_DOUBT else usual if doubt > SLIGHT_DOUBT else 0
         wanted = [at] if len(anchors) + 1 < room else []
@@ -80,14 +82,18 @@ def rounds(
     choices = list(itertools.product(sorted(anchors), bandwidth[:-1]))
     to_pass = max(1, min(CHECKS, usual - len(anchors)))
     failed = False
+    # With more than the fewest ways, a warm job may have no traffic to throttle.
+    first = ways[0] if is_loop else middle, low
     while choices and to_pass and len(anchors) + len(checks) < most:
         measured = [*checks, *((each, top) for each in anchors)]
-        choices.remove(config := _furthest(choices, measured) if checks else (middle, low))
+        choices.remove(config := _furthest(choices, measured) if checks else first)
         yield [config]
-        predicted = Model(anchors, top, unit_mbps, checks).mean_ns(config)
+        predicted = Model(anchors, top, unit_mbps, checks, is_loop).mean_ns(config)
         checks[config] = float(np.mean([run[:, NS].sum() for run in runs_at(config)]))
         to_pass -= 1
-        if abs(error := predicted / checks[config] - 1) > FAILURE:
+        # A few lines can cost a short job one more tick, and no number of checks would show where.
+        is_one_step = is_loop and abs(predicted - checks[config]) < TICK_NS
+        if abs(error := predicted / checks[config] - 1) > FAILURE and not is_one_step:
             report(f"At {config_text(config)} the model was out by {error:+.0%}: checking more")
             failed, to_pass = True, max(to_pass, PASSES_NEEDED)
 

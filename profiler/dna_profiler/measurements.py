@@ -75,6 +75,9 @@ class Measurements:
     latency: LatencyCurve = field(default_factory=LatencyCurve)
     has_traffic: bool = False
     """Their windows hold what Xen charged to the budget, so other budgets can be modelled."""
+    has_jobs: bool = False
+    """Each source is a run of several jobs, which may differ in their work."""
+    is_loop: bool = False
 
     def __repr__(self) -> str:
         return f"<Measurements of {self.name} at {len(self.sources)} configurations>"
@@ -216,7 +219,10 @@ def read_measurements(source: Path | str, partial: bool = False) -> Measurements
     profile = read_profile(source, partial)
     about = profile.about
     notes = {key: about.get(key) for key in ("target", "program", "digest", "interval_us")}
-    notes |= {key: about[key] for key in ("kernel", "stall_percent") if about.get(key) is not None}
+    optional = "kernel", "stall_percent", "threads"
+    notes |= {key: about[key] for key in optional if about.get(key) is not None}
+    if notes["interval_us"] is None:  # Each run of a loop chose its own.
+        del notes["interval_us"]
     if about.get("counting") and isinstance(notes["program"], dict):  # It had a trial run.
         supplies = about["supplies"] if isinstance(about.get("supplies"), dict) else {}
         notes["program"] = notes["program"] | {"supplies": supplies.get(str(about["name"]))}
@@ -247,4 +253,6 @@ def read_measurements(source: Path | str, partial: bool = False) -> Measurements
         blocked_ns,
         curve,
         has_traffic,
+        has_jobs=bool(about.get("jobs")),
+        is_loop=bool(about.get("loop")),
     )

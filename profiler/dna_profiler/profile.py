@@ -14,7 +14,7 @@ import numpy as np
 from dna_core.errors import DnaError
 from dna_core.files import csv_text, write_atomically
 from dna_core.manifest import Manifest
-from dna_profiler.windows import BUS_COLUMNS, COLUMNS, Windows
+from dna_profiler.windows import BUS_COLUMNS, COLUMNS, Floats, Windows
 from dna_tables.config import Config, check_config
 
 MANIFEST = Manifest("profile", 2, ("name", "program", "digest", "target", "platform", "plan"))
@@ -44,9 +44,12 @@ def planned_runs(plan: dict[str, Any]) -> list[Run]:
     ]
 
 
-def write_run(folder: Path, run: Run, windows: Windows, blocked_ns: Windows) -> None:
-    rows = np.column_stack([windows, blocked_ns]).astype(int).tolist()
-    text = csv_text((*COLUMNS, *BUS_COLUMNS, "blocked_ns"), rows)
+def write_run(
+    folder: Path, run: Run, windows: Windows, blocked_ns: Windows, job: Floats | None = None
+) -> None:
+    more = {"blocked_ns": blocked_ns} | ({} if job is None else {"job": job})
+    rows = np.column_stack([windows, *more.values()]).astype(int).tolist()
+    text = csv_text((*COLUMNS, *BUS_COLUMNS, *more), rows)
     write_atomically(run.path(folder), text.encode())
 
 

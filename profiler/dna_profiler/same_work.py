@@ -31,5 +31,6 @@ def require_same(name: str, runs: Iterable[WorkDone], ratio: float = SAME_WORK) 
             f"{name} does not do the same work in every run: {least.instructions:,.0f} "
             f"instructions {least.where}, and {most.instructions:,.0f} {most.where}. A table "
             "would blame that on the cache or the bandwidth. Fix its seed, its input and any use "
-            "of the clock at its longest case, and measure that"
+            "of the clock. For work that is meant to vary, give dna profile each case with "
+            "--input, or use --loop if the program is periodic"
         )

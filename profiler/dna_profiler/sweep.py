@@ -1,11 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Running one program, alone and from a cold cache, at each configuration."""
+"""Running one program, alone, at each configuration."""
 
-import json
 import random
-import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,15 +11,17 @@ from dna_core.console import say
 from dna_core.errors import DnaError
 from dna_core.findings import Findings
 from dna_emulator.build import Build
-from dna_profiler import adaptive, stdin
+from dna_profiler import adaptive, sampling, stdin
+from dna_profiler.jobs import longest_job, maybe_slowest
 from dna_profiler.latency import measure_latency
+from dna_profiler.loop import DEFAULT_JOBS, Loop
 from dna_profiler.measurements import ProfiledRun, read_sources
 from dna_profiler.profile import MANIFEST, Run, planned_runs, write_run
 from dna_profiler.same_work import WorkDone, require_same
-from dna_profiler.windows import INSTRUCTIONS, LINE_BYTES, NS, Windows
-from dna_profiler.xl_samples import Measured, blocked_in, measured, real_write_backs
+from dna_profiler.windows import INSTRUCTIONS, NS, Windows
+from dna_profiler.xl_samples import Measured, blocked_in, joined
 from dna_tables.config import Config, config_text
-from dna_targets import litmus, trial
+from dna_targets import trial
 from dna_targets.batch import Batch
 from dna_targets.connection import HostLostError
 from dna_targets.guest import Guest
@@ -32,8 +32,9 @@ from dna_workloads.kernel import Kernel
 from dna_workloads.program import Program, guest_archive
 
 PERIOD_US = 10**9
-MAX_MISS_NS = 500
-PROGRESS_EVERY_S = 20
+DEFAULT_INTERVAL_US = 5000
+ONE_COLD_JOB = ("--jobs=1", "--cold")
+STALL_JOBS = 16
 # To see whether a command's work varies, it runs 2 to 8 times, until the runs add up to this long.
 REPEATS, REPEAT_FOR_NS = range(2, 9), 5 * 10**8
 
@@ -44,7 +45,8 @@ class Sweep:
     ways: Sequence[int] = range(1, 21)
     bandwidth: Sequence[int] = range(1, 21)
     runs: int = 1
-    interval_us: int = 5000
+    interval_us: int | None = DEFAULT_INTERVAL_US
+    """With None, each run of a loop gets windows that suit its jobs."""
     timeout_s: float = 10
     """The longest that the program may take with the whole machine, in the target's time."""
     adaptive: bool = False
@@ -53,6 +55,8 @@ class Sweep:
     kernel: Kernel | None = None
     scatter: bool = True
     """Give the program scattered pages, as a guest with several tasks does."""
+    jobs: int = DEFAULT_JOBS
+    """How many of a loop's jobs are recorded in each run."""
 
     def about(self) -> Record:
         return {
@@ -62,47 +66,32 @@ class Sweep:
             "interval_us": self.interval_us,
             "kernel": self.kernel and self.kernel.digest(),
             "scatter": self.scatter,
+            "loop": self.program.is_loop or None,
+            "jobs": self.jobs if self.program.is_loop else len(self.program.inputs) or None,
         }
 
 
-def limit_s(timeout_s: float, references: int, mbps: int) -> float:
-    """A run's time limit: the timeout, plus twice what it would cost if every reference missed."""
-    return timeout_s + 2 * references * (LINE_BYTES * 1e3 / mbps + MAX_MISS_NS) / 1e9
-
-
 def measure(xen: Xen, run: Run, interval_us: int, within_s: float) -> Measured:
-    samples: list[Record] = []
-    said_at = time.monotonic()
-
-    def drain() -> None:
-        samples.extend(xen.query("samples", "--first", len(samples)))
-
-    def meanwhile() -> None:
-        nonlocal said_at
-        drain()
-        if samples and time.monotonic() - said_at > PROGRESS_EVERY_S:
-            said_at, so_far_s = time.monotonic(), samples[-1]["execution_ns"] / 1e9
-            say(f"Still running at {config_text(run[:2])} after {so_far_s:.0f} s on the target")
-
-    xen.set_policy("static", f"{xen.cpus[0]}={run.ways},{run.bandwidth}")
-    options = ["--jobs=1", "--cold", f"--sample={interval_us}", "--delay=25ms"]
-    xen.run_within(options, within_s, meanwhile)
-    drain()
-    xen.check_jobs(samples, GUEST)
-    core = next(core for core in xen.query("show") if core["cpu"] == xen.cpus[0])
-    real = real_write_backs(core) if xen.query("info")["monitors"] else 1
-    return measured(samples, xen.query("jobs")[0]["start_ns"], real)
+    """One job of the program that is bound, from a cold cache."""
+    sampling.restrict(xen, run[:2])
+    options = [*ONE_COLD_JOB, f"--sample={interval_us}"]
+    return sampling.sampled_jobs(xen, run[:2], options, within_s)[0]
 
 
-def stall_percent(xen: Xen, within_s: float) -> float | None:
-    """mCFS's intrinsic rate, from one run with the whole machine. None if Xen cannot count it."""
-    if xen.host.run(["xl", "guard-set", "mcfs"]).returncode:
-        return None
-    xen.run_within(["--jobs=1", "--cold", "--sample=0"], within_s)
-    xen.check_jobs(xen.query("jobs"), GUEST)
-    xen.xl("guard-set", "off")
-    usage = json.loads(xen.xl("guard-vcpu-list", "--json", GUEST))[1]
-    return float(round(100 * usage["stalls"] / usage["cycles"], 1))
+def _input_name(number: int) -> str:
+    """Xen empties the cache only at a release, so each input is bound as a program by itself."""
+    return f"input+{number}"
+
+
+def _require_same(program: Program, number: int, jobs: Sequence[Record], *more: WorkDone) -> None:
+    """A user's command must do the same work whenever it is started with the same input."""
+    if program.needs_trial and not program.is_loop:
+        done = [
+            WorkDone(f"in unrestricted run {count}", job["instructions"], job["execution_ns"])
+            for count, job in enumerate(jobs, 1)
+        ]
+        name = f"{program.name} on {program.inputs[number]}" if program.inputs else program.name
+        require_same(name, [*done, *more])
 
 
 class _Prepared(NamedTuple):
@@ -110,11 +99,9 @@ class _Prepared(NamedTuple):
 
     reports: trial.Reports
     counting: Record
-    unrestricted: Sequence[WorkDone] = ()
-    references: int = 0
+    unrestricted: Sequence[Sequence[Record]] = ()
+    """Its jobs with the whole machine, for each input. A program without a list has one input."""
     stall_percent: float | None = None
-    blocked_ns: int = 0
-    """The longest that the program was blocked in an unrestricted run."""
     failure: DnaError | None = None
     """It is raised only if the trial run shows that the program had all its dependencies."""
 
@@ -149,30 +136,59 @@ class _SweepProcedure:
         if min(sweep.ways) < (least := xen.query("info")["least_ways"]):
             raise DnaError(f"the target takes no mask of fewer than {least} ways: set --ways")
 
+    @property
+    def _loop(self) -> Loop:
+        sweep = self.sweep
+        return Loop(sweep.program.name, sweep.jobs, sweep.timeout_s, sweep.unit_mbps)
+
     def _never_ended(self, error: NeverEndedError, where: str) -> DnaError:
+        rule = "A task must end by itself every time, with all that it starts"
+        if self.sweep.program.is_loop:
+            rule = "A loop must wait after its set-up and after every job"
         return DnaError(
-            f"{self.sweep.program.name}, {where}: {error}. A task must end by itself every time, "
-            "with all that it starts; if this one does, raise --timeout"
+            f"{self.sweep.program.name}, {where}: {error}. {rule}; if this one does, "
+            "raise --timeout"
         )
 
-    def _run_unrestricted(self, xen: Xen) -> list[Record]:
-        """Run the program with the whole machine, before the sweep.
+    def _bind(self, xen: Xen, number: int) -> None:
+        program = self.sweep.program
+        sampling.bind(xen, _input_name(number) if program.inputs else program.name, PERIOD_US)
+
+    def _run_unrestricted(self, xen: Xen, number: int) -> list[Record]:
+        """Run the program on one input with the whole machine, before the sweep.
 
         This warms the guest up, since its first run also fills the kernel's own caches. For a
         user's command it also shows whether the work varies. On the emulator the sweep may not show
         that, since all its runs start from one state.
         """
-        jobs: list[Record] = []
-        for count in range(1, REPEATS.stop if self.sweep.program.needs_trial else 2):
-            xen.run_within(["--jobs=1", "--sample=0"], self.sweep.timeout_s)
-            jobs += xen.query("jobs")
-            xen.check_jobs(jobs, GUEST)
-            if count in REPEATS and sum(job["execution_ns"] for job in jobs) > REPEAT_FOR_NS:
+        program, jobs = self.sweep.program, list[Record]()
+        enough_ns = REPEAT_FOR_NS / (len(program.inputs) or 1)
+        self._bind(xen, number)
+        for count in range(1, REPEATS.stop if program.needs_trial else 2):
+            jobs += sampling.unsampled_jobs(xen, ["--jobs=1"], self.sweep.timeout_s)
+            if count in REPEATS and sum(job["execution_ns"] for job in jobs) > enough_ns:
                 break
         return jobs
 
+    def _limit_s(self, jobs: Sequence[Record], bandwidth: int) -> float:
+        references = max(job["references"] for job in jobs)
+        return sampling.limit_s(self.sweep.timeout_s, references, bandwidth * self.unit_mbps)
+
+    def _survey(self, xen: Xen) -> tuple[list[list[Record]], float | None]:
+        """Its jobs with the whole machine, and the percentage of its cycles that it stalls."""
+        if self.sweep.program.is_loop:
+            jobs, count = self._loop.survey(xen), min(self.sweep.jobs, STALL_JOBS)
+            within_s = self._loop.limit_s(jobs, count, 1)
+            return [jobs], sampling.stall_percent(xen, [f"--jobs={count}"], within_s)
+        numbers = range(len(self.sweep.program.inputs) or 1)
+        found = [self._run_unrestricted(xen, number) for number in numbers]
+        longest = max(numbers, key=lambda number: found[number][-1]["instructions"])
+        if longest != numbers[-1]:
+            self._bind(xen, longest)
+        return found, sampling.stall_percent(xen, ONE_COLD_JOB, self._limit_s(found[longest], 1))
+
     def prepare(self, xen: Xen) -> _Prepared:
-        sweep, name, policy = self.sweep, self.sweep.program.name, xen.query("policy")
+        sweep, policy = self.sweep, xen.query("policy")
         counting = {"counted": xen.query("info")["counted"], "prefetch": bool(policy["prefetch"])}
         self._check_grid(xen)
         xen.start_guest(self.guests[0], self.archive)
@@ -182,12 +198,8 @@ class _SweepProcedure:
         if not trial.all_succeeded(reports):
             return _Prepared(reports, counting)
 
-        bound = litmus.timed_name(name, PERIOD_US) if litmus.is_litmus(xen, GUEST) else name
-        xen.xl("dna-bind", "--program", bound, "-p", PERIOD_US, "-c", xen.cpus[0], GUEST, 1)
         try:
-            jobs = self._run_unrestricted(xen)
-            references = max(job["references"] for job in jobs)
-            stalls = stall_percent(xen, limit_s(sweep.timeout_s, references, sweep.unit_mbps))
+            self._prepared[xen] = _Prepared(reports, counting, *self._survey(xen))
         except NeverEndedError as error:
             failure = self._never_ended(error, "with the whole machine")
             return _Prepared(reports, counting, failure=failure)
@@ -195,25 +207,28 @@ class _SweepProcedure:
             raise
         except DnaError as error:
             return _Prepared(reports, counting, failure=error)
-        done = [
-            WorkDone(f"in unrestricted run {number}", job["instructions"], job["execution_ns"])
-            for number, job in enumerate(jobs if reports else [], 1)
-        ]
-        blocked_ns = max(map(blocked_in, jobs)) if reports else 0
-        self._prepared[xen] = _Prepared(reports, counting, done, references, stalls, blocked_ns)
         return self._prepared[xen]
 
-    def measure(self, xen: Xen, item: Run) -> Measured:
-        sweep, prepared, where = self.sweep, self._prepared[xen], f"at {config_text(item[:2])}"
-        within_s = limit_s(sweep.timeout_s, prepared.references, item.bandwidth * sweep.unit_mbps)
-        try:
-            found = measure(xen, item, sweep.interval_us, round(within_s, 1))
-        except NeverEndedError as error:
-            raise self._never_ended(error, where) from None
+    def _measure_input(self, xen: Xen, item: Run, number: int) -> Measured:
+        sweep, unrestricted = self.sweep, self._prepared[xen].unrestricted[number]
+        if sweep.program.inputs:
+            self._bind(xen, number)
+        within_s = round(self._limit_s(unrestricted, item.bandwidth), 1)
+        found = measure(xen, item, sweep.interval_us or DEFAULT_INTERVAL_US, within_s)
         totals = found.windows.sum(axis=0)
-        done = WorkDone(where, totals[INSTRUCTIONS], totals[NS])
-        require_same(sweep.program.name, [*prepared.unrestricted, done])
+        done = WorkDone(f"at {config_text(item[:2])}", totals[INSTRUCTIONS], totals[NS])
+        _require_same(sweep.program, number, unrestricted, done)
         return found
+
+    def measure(self, xen: Xen, item: Run) -> Measured:
+        sweep, unrestricted = self.sweep, self._prepared[xen].unrestricted
+        try:
+            if sweep.program.is_loop:
+                return self._loop.measure(xen, item[:2], unrestricted[0], sweep.interval_us)
+            jobs = [self._measure_input(xen, item, number) for number in range(len(unrestricted))]
+        except NeverEndedError as error:
+            raise self._never_ended(error, f"at {config_text(item[:2])}") from None
+        return joined(jobs) if sweep.program.inputs else jobs[0]
 
 
 class _SweepBatch(Batch[Run, Measured]):
@@ -230,7 +245,7 @@ class _SweepBatch(Batch[Run, Measured]):
             self.expected_runs = adaptive.limits(sweep.ways, sweep.bandwidth)[0] * sweep.runs
             self.plan["chosen"] = []
         self.about |= sweep.about() | {"counting": MANIFEST.stored(folder, "counting")}
-        kept = "stall_percent", "blocked_ns", "latency"
+        kept = "stall_percent", "blocked_ns", "latency", "threads"
         self.notes = {key: MANIFEST.stored(folder, key) for key in kept}
         self.notes["plan"] = self.plan
 
@@ -242,8 +257,13 @@ class _SweepBatch(Batch[Run, Measured]):
         return [Run(*config, number) for number in range(self.sweep.runs)]
 
     def _windows_at(self, config: Config) -> list[Windows]:
-        files = [ProfiledRun(run.path(self.folder)) for run in self._runs_at(config)]
-        return [run.windows for run in read_sources(config, files, Findings())]
+        """Of a run with several jobs, the longest and the one with the most traffic."""
+        found = []
+        for run in self._runs_at(config):
+            traces = read_sources(config, [ProfiledRun(run.path(self.folder))], Findings())
+            jobs = [job.windows for job in traces]
+            found += [longest_job(jobs), maybe_slowest(jobs)[-1]] if len(jobs) > 1 else jobs
+        return found
 
     def _wanted(self) -> Iterator[list[Run]]:
         """The runs in rounds. An adaptive sweep chooses each round from the results so far."""
@@ -252,7 +272,12 @@ class _SweepBatch(Batch[Run, Measured]):
             yield planned_runs(self.plan)
             return
         for configs in adaptive.rounds(
-            sweep.ways, sweep.bandwidth, sweep.unit_mbps, self._windows_at
+            sweep.ways,
+            sweep.bandwidth,
+            sweep.unit_mbps,
+            self._windows_at,
+            say,
+            sweep.program.is_loop,
         ):
             chosen += configs
             yield [run for config in configs for run in self._runs_at(config)]
@@ -272,16 +297,27 @@ class _SweepBatch(Batch[Run, Measured]):
         return WorkQueue(first, rounds, max(self.expected_runs - self.count_saved(), len(first)))
 
     def procedure(self, programs: Sequence[Program]) -> _SweepProcedure:
-        return _SweepProcedure(self.sweep, guest_archive(trial.with_trials(programs)))
+        (program,) = programs
+        singles = [
+            replace(each, name=_input_name(number))
+            for number, each in enumerate(program.for_each_input() if program.inputs else ())
+        ]
+        return _SweepProcedure(self.sweep, guest_archive([*trial.with_trials(programs), *singles]))
 
     def review(self, prepared: _Prepared) -> None:
         super().review(prepared.reports)
         if prepared.failure:
             raise prepared.failure
-        if prepared.unrestricted:
-            require_same(self.sweep.program.name, prepared.unrestricted)
+        program = self.sweep.program
+        for number, jobs in enumerate(prepared.unrestricted):
+            _require_same(program, number, jobs)
+        blocked = [blocked_in(job) for jobs in prepared.unrestricted for job in jobs]
         self.about["counting"] = prepared.counting
-        self.notes |= {"stall_percent": prepared.stall_percent, "blocked_ns": prepared.blocked_ns}
+        self.notes |= {
+            "stall_percent": prepared.stall_percent,
+            "blocked_ns": max(blocked, default=0) if prepared.reports else 0,
+            "threads": self.trials.threads.get(program.name),
+        }
         self.accept({})
 
     def store(self, item: Run, result: Measured) -> None:

@@ -152,9 +152,12 @@ def read_runs(
 ) -> Iterator[tuple[Config, Trace]]:
     """`default` stands in for the columns of the configuration that the file lacks.
 
-    A file that `dna profile` wrote `is_ours`: it is known to be one run, with no running totals.
+    A file that `dna profile` wrote `is_ours`: it is known to have no running totals, and to be one
+    run. If it has several jobs, each is read as a run.
     """
     columns = _choose_columns(rows)
+    if has_jobs := is_ours and "job" in rows.names:
+        columns["run"] = "job"
     if absent := [name for name in COLUMNS if name not in columns]:
         findings.add(f"there is no column of {' or '.join(absent)}", str(rows.path))
     if unused := [name for name in rows.names if name and name not in columns.values()]:
@@ -173,7 +176,9 @@ def read_runs(
     for key in sorted(parts):
         windows = np.concatenate(parts.pop(key))
         where = str(rows.path)
-        if columns.keys() & set(KEYS):
+        if has_jobs:
+            where += f" (job {key.run:g})"
+        elif columns.keys() & set(KEYS):
             where += f" ({config_text(key[:2])}, run {abs(key.run):g})"
         if "window" in columns:
             windows = windows[np.argsort(windows[:, 4], kind="stable")]

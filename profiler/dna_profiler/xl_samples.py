@@ -12,7 +12,7 @@ import numpy as np
 from dna_core.documents import parse_json
 from dna_core.errors import DnaError
 from dna_core.findings import Findings
-from dna_profiler.windows import MISSES, NS, TRAFFIC, Trace, Windows, trace
+from dna_profiler.windows import MISSES, NS, TRAFFIC, Floats, Trace, Windows, trace
 
 START = re.compile(r'\s*(\[\s*\{\s*")?cpu\b.*\btime_ns\b.*\bexecution_ns\b')
 TOTALS = ("execution_ns", "instructions", "references", "misses", "traffic", "time_ns")
@@ -25,6 +25,16 @@ class Measured(NamedTuple):
     windows: Windows
     blocked_ns: Windows
     """For each window, how long the job was blocked."""
+    job: Floats | None = None
+    """If there are several jobs, the number of each window's job."""
+
+
+def joined(jobs: Sequence[Measured]) -> Measured:
+    return Measured(
+        np.concatenate([job.windows for job in jobs]),
+        np.concatenate([job.blocked_ns for job in jobs]),
+        np.repeat(np.arange(len(jobs), dtype=float), [len(job.windows) for job in jobs]),
+    )
 
 
 def real_write_backs(core: Mapping[str, int]) -> float:
@@ -80,6 +90,6 @@ def read_runs(file: TextIO, path: Path, findings: Findings) -> Iterator[Trace]:
         where, first = f"{path} (job {number})", samples[0]
         if status := samples[-1]["status"]:
             raise DnaError(f"{where} failed with exit status {status}, so it is no measurement")
-        windows, blocked_ns = measured(samples, first["time_ns"] - first["execution_ns"])
+        windows, blocked_ns, _ = measured(samples, first["time_ns"] - first["execution_ns"])
         yield trace(where, windows[:, :TRAFFIC], blocked_ns.sum(), windows[:, TRAFFIC:])
     findings.add("samples do not show any time that a job was blocked before its first", str(path))

@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The dna command's entry point, and the commands that work on a host directly."""
 
-import math
-import re
 import signal
 import sys
 from pathlib import Path
@@ -13,19 +11,16 @@ import click
 from dna_allocator import native
 from dna_cli import allocation, experiment_commands, table_commands
 from dna_cli.explain import explain
-from dna_cli.options import FILE, GRID_SIZE, SOURCE, on_target, to_folder, with_kernel
+from dna_cli.options import FILE, GRID_SIZE, on_target
+from dna_cli.profile_command import profile
 from dna_cli.shell import open_shell
 from dna_cli.show import latency_text
-from dna_core.console import columns, say
+from dna_core.console import columns
 from dna_core.errors import DnaError, shortened
 from dna_doctor.examine import examine
 from dna_emulator.build import find_build
 from dna_profiler.bandwidth import measure_bandwidth
-from dna_profiler.sweep import Sweep, run_sweep
 from dna_targets.target import EMULATOR, SIM, Targets
-from dna_targets.xen import DEFAULT_UNIT_MBPS
-from dna_workloads.catalogue import resolve
-from dna_workloads.kernel import Kernel
 
 
 class Commands(click.Group):
@@ -45,17 +40,6 @@ class Commands(click.Group):
         except OSError as error:
             about = f"{shortened(error.filename)}: " if error.filename else ""
             raise click.ClickException(f"{about}{error.strerror or error}") from error
-
-
-def parse_range(_ctx: click.Context, _option: click.Parameter, text: str | None) -> list[int]:
-    values: set[int] = set()
-    for part in [] if text is None else text.split(","):
-        found = re.fullmatch(r"\s*(\d{1,2})(?:-(\d{1,2}))?\s*", part)
-        low, high = (int(found[1]), int(found[2] or found[1])) if found else (0, 0)
-        if not 1 <= low <= high <= native.MAX_WAYS:
-            raise click.BadParameter(f"{part!r} is not a number or rising range within 1-32")
-        values.update(range(low, high + 1))
-    return sorted(values)
 
 
 @click.group(
@@ -85,78 +69,7 @@ def doctor(target: str | None) -> None:
         raise click.exceptions.Exit(1)
 
 
-@main.command()
-@click.argument("program")
-@on_target(EMULATOR)
-@click.option("--ways", callback=parse_range, help="Such as 3,5,10-12. The default is all it has.")
-@click.option("--bandwidth", default="1-20", callback=parse_range, help="Partitions, likewise.")
-@click.option("--adaptive", is_flag=True, help="Measure about 12 of those, and model the others.")
-@click.option(
-    "--scatter/--no-scatter", default=True, help="Give it scattered pages, as a busy guest does."
-)
-@click.option("--runs", default=1, type=click.IntRange(1, 1000), help="For each configuration.")
-@click.option(
-    "--interval",
-    type=click.FloatRange(0.1, 1000),
-    help="Window, in ms.  [default: 5, and 1 with --adaptive]",
-)
-@click.option(
-    "--file", "files", multiple=True, type=SOURCE, help="Another file or folder it needs."
-)
-@click.option("--stdin", type=FILE, help="Its standard input. The default is this command's.")
-@click.option("--name", help="For the table. The default is the program's.")
-@click.option(
-    "--timeout",
-    default=10.0,
-    type=click.FloatRange(0.1, 100),
-    help="Seconds of the target's time for any run, besides what its misses can cost.",
-)
-@click.option(
-    "--unit",
-    default=DEFAULT_UNIT_MBPS,
-    type=click.IntRange(3, 10_000),
-    help="MB/s in a bandwidth partition, as dna bandwidth suggests.",
-)
-@with_kernel
-@to_folder
-def profile(
-    program: str,
-    targets: Targets,
-    ways: list[int],
-    bandwidth: list[int],
-    adaptive: bool,
-    scatter: bool,
-    runs: int,
-    interval: float | None,
-    files: tuple[Path, ...],
-    stdin: Path | None,
-    name: str | None,
-    timeout: float,
-    unit: int,
-    kernel: Kernel | None,
-    output: Path,
-) -> None:
-    """Measure PROGRAM from a cold cache at each configuration.
-
-    PROGRAM is controller, stream-filter, cache-bench, cache-bomb, paced-reads, player, xz, sort,
-    sqlite3, vpxdec, awk-log, bzip2-log or zstd-log, or a command in quotes, such as
-    "gzip -9 -c data.txt | wc -c". The files and programs that it uses are copied into the guest.
-    With PARSECDIR set, it may be parsec/canneal, splash2x/fft or another of those suites' programs.
-    """
-    interval = interval or (1 if adaptive else 5)
-    if math.isnan(interval + timeout):
-        raise click.UsageError("--interval and --timeout must be numbers")
-    build = find_build()
-    chosen = resolve(program, build.programs, files, name, stdin=stdin)
-    ways = ways or list(targets.possible_ways())
-    interval_us = round(interval * 1000)
-    sweep = Sweep(
-        chosen, ways, bandwidth, runs, interval_us, timeout, adaptive, unit, kernel, scatter
-    )
-    run_sweep(sweep, output, build, targets)
-    say(f"The profile is complete. Next: dna phases {output} -o {chosen.name}.dna")
-
-
+main.add_command(profile)
 for command in (explain, *vars(table_commands).values(), *vars(experiment_commands).values()):
     if isinstance(command, click.Command):
         main.add_command(command)

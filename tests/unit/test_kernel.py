@@ -64,7 +64,7 @@ def dom0(tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     build = SimpleNamespace(programs=tmp_path, digest=lambda: "a build")
-    for module in ("dna_cli.main", "dna_experiments.runner"):
+    for module in ("dna_cli.main", "dna_cli.profile_command", "dna_experiments.runner"):
         monkeypatch.setattr(f"{module}.find_build", lambda: build)
     monkeypatch.setattr(batch, "run_on_hosts", run_on_hosts)
     files = {"one": BZIMAGE + b"1", "two": BZIMAGE + b"2", "privcmd.ko": MODULE, "text": b"text"}
