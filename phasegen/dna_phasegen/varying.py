@@ -54,7 +54,7 @@ def _summary(jobs: Sequence[Trace], findings: Findings) -> _Run:
     longest = Trace(where, longest_job(windows), float(np.mean(blocked)))
     instructions, times = (np.array([w[:, c].sum() for w in windows]) for c in (INSTRUCTIONS, NS))
     if times.max() > CLEARLY_SLOWER * times[instructions >= ALIKE * instructions.max()].max():
-        findings.add(SLOWER, jobs[times.argmax()].where)
+        findings.add(SLOWER, jobs[int(times.argmax())].where)
     return _Run(longest, maybe_slowest(windows), instructions, max(blocked))
 
 
