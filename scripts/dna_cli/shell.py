@@ -4,21 +4,26 @@
 import math
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib import resources
 from pathlib import Path
 
+from dna_core.console import say
 from dna_emulator import saved
 from dna_emulator.build import Build
 from dna_emulator.machine import Machine
 from dna_emulator.models import Hardware
-from dna_tables.table import read_table
+from dna_tables.table import Table, read_table
 from dna_targets.emulated import EmulatedXen
 from dna_targets.guest import Guest
 from dna_workloads import catalogue, ramdisk
-from dna_workloads.program import guest_archive
+from dna_workloads.program import MAX_GUEST_BYTES, Program, guest_archive, size_of
 
 CORES = 4
+ONLY_WITH_A_TABLE = ("vips",)
+"""Copying their libraries would make every shell slow to open."""
+HEADER_BYTES = 2 << 20
+"""Room for the names of the files in the guest's archive."""
 VCAT_GUEST = Guest("linux", 3, 256, settings={"vcat": "partitions=8,max=12,flush-gap=1s"})
 WELCOME = """
 This is dom0 on the emulator. Pool dna has CPUs 1 to 4, and in it the domain guest
@@ -58,6 +63,23 @@ def cat_tools(build: Build, start: str) -> bytes:
     return ramdisk.archive(files)
 
 
+def guest_programs(tables: Iterable[Table], own_programs: Path) -> dict[str, Program]:
+    """The programs of the tables, and the built-in ones that there is room for beside them."""
+    programs = {
+        table.name: catalogue.from_recipe(table.name, recipe, own_programs)
+        for table in tables
+        if (recipe := table.notes.get("program"))
+    }
+    for name in catalogue.BUILT_IN:
+        if name not in (*programs, *ONLY_WITH_A_TABLE):
+            program = catalogue.from_catalogue(name, own_programs)
+            if size_of([*programs.values(), program]) <= MAX_GUEST_BYTES - HEADER_BYTES:
+                programs[name] = program
+            else:
+                say(f"note: the guest has no room for {name}")
+    return programs
+
+
 def _run_script(machine: Machine, script: bytes) -> int:
     # Run it from a file, so that a command which reads standard input does not consume the script.
     command = 'cat >"$0" && cd && exec sh "$0" </dev/null'
@@ -79,15 +101,12 @@ def open_shell(
 ) -> int:
     """Returns the script's exit status, or the interactive shell's if there is no script.
 
-    The files are copied to dom0. The guest gets the catalogue, and the programs of tables.
+    The files are copied to dom0.
     """
-    programs = {n: catalogue.from_catalogue(n, build.programs) for n in catalogue.BUILT_IN}
     if not any(path.suffix == ".dna" for path in files):
         files = [*files, *sorted(Path(str(resources.files("dna_shipped"))).glob("*.dna"))]
     tables = {path.name: read_table(path) for path in files if path.suffix == ".dna"}
-    for table in tables.values():
-        if recipe := table.notes.get("program"):
-            programs[table.name] = catalogue.from_recipe(table.name, recipe, build.programs)
+    programs = guest_programs(tables.values(), build.programs)
 
     guest = Guest("guest", vcpus)
     guests = [VCAT_GUEST, guest] if vcat else [guest]

@@ -188,8 +188,8 @@ class Trials:
         if program.is_loop and not trial["end"]:
             raise DnaError(
                 f"{name} is to run as a loop, but it had not ended its first few jobs after "
-                f"{self._patience}. A job ends when the program waits with the guest library, "
-                "clock_nanosleep, nanosleep or a timerfd"
+                f"{self._patience}. A job ends when the program calls dna_next_job(), or waits "
+                "with clock_nanosleep, nanosleep, usleep, sleep or a timerfd"
             )
         if not trial["end"]:
             what = "a process that it left behind" if trial["status"] else "it"

@@ -147,9 +147,9 @@ def test_a_loops_trial_is_one_job_that_must_see_it_wait():
     program = resolve("cat", loop=True)
     words = runner_files(trial.with_trials([program]))["trial+0"]
     assert "--loop" in words and "@loop" not in words
-    assert reviewed(program, ["looped ", "end "]).programs == [program]
-    with pytest.raises(DnaError, match="as a loop, but it exited"):
-        reviewed(program, ["status 0", "end "])
+    assert reviewed(program, ["looped ", "status 0", "end "]).programs == [program]
+    with pytest.raises(DnaError, match="as a loop, but it ended with exit status 3"):
+        reviewed(program, ["status 3", "end "])
     with pytest.raises(DnaError, match="had not ended its first few jobs after 1 s"):
         reviewed(program, [])
 

@@ -50,6 +50,8 @@ BUILT_IN = CATALOGUE | {
     "vpxdec": Entry("vpxdec --threads=1 --noblit input", generated.clip),
     "player": Entry("player", ours=True),
     "paced-reads": Entry("paced-reads", ours=True),
+    "control-loop": Entry("control-loop", ours=True, is_loop=True),
+    "frame-loop": Entry("frame-loop", ours=True, is_loop=True),
     "zstd-log": Entry(
         "zstd --single-thread --no-asyncio -9 -c input", lambda: generated.log_lines(8000)
     ),

@@ -41,7 +41,7 @@ def read_trial(report: str) -> Trial:
 
 
 def has_succeeded(trial: Trial) -> bool:
-    return bool(trial["end"]) and (trial["status"] == ["0"] or bool(trial["looped"]))
+    return bool(trial["end"]) and trial["status"] == ["0"]
 
 
 def threads_of(trial: Trial) -> int:
@@ -176,12 +176,9 @@ def refusal(program: Program, trial: Trial) -> str | None:
             return f"uses {path}, a pipe, socket or device that no guest has: give it a plain file"
     if trial["status"] not in ([], ["0"]):
         memory = ", as when it outgrows the guest's memory" * (trial["status"] == ["137"])
-        return f"failed in the guest with exit status {trial['status'][0]}{memory}"
-    if program.is_loop and trial["status"] and not trial["looped"]:
-        return (
-            "is to run as a loop, but it exited. A loop must go on for as long as it has jobs, "
-            "and wait for each with the guest library, clock_nanosleep, nanosleep or a timerfd"
-        )
+        ended_early = program.is_loop and not trial["looped"]
+        what = "is to run as a loop, but it ended" if ended_early else "failed in the guest"
+        return f"{what} with exit status {trial['status'][0]}{memory}"
     if trial["crash"]:
         name = signal.Signals(int(trial["crash"][0])).name
         memory = ", as when it outgrows the guest's memory" * (name == "SIGKILL")
@@ -194,7 +191,8 @@ def refusal(program: Program, trial: Trial) -> str | None:
         )
     if trial["moves"]:
         return (
-            "moves itself to another CPU, where its work is not counted: leave its affinity alone"
+            "moves itself to another CPU, where its work is not counted: leave its affinity alone, "
+            "or use a guest kernel with CONFIG_SECCOMP_FILTER"
         )
     if gone := sorted({*map(os.path.normpath, trial["removed"])} & program.all_files().keys()):
         return (

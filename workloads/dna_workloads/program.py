@@ -164,6 +164,12 @@ def with_settings(
     return replace(program, recipe=recipe, env=env, is_loop=loop, inputs=tuple(inputs))
 
 
+def size_of(programs: Iterable[Program]) -> int:
+    """The bytes of their files, counting once those that they share."""
+    files = {path: each for program in programs for path, each in program.all_files().items()}
+    return sum(len(f) if isinstance(f, bytes) else f.stat().st_size for f in files.values())
+
+
 def _runner_file(program: Program) -> bytes:
     """What tells `dna-runner --serve` how to start a program that has no list of inputs."""
     stdin, environment = program.dependencies.stdin, program.dependencies.environment(program.env)
@@ -179,7 +185,8 @@ def guest_archive(programs: Iterable[Program]) -> bytes:
     """What `dna-runner --serve /programs` needs in order to run these."""
     files: dict[str, bytes | Path] = {}
     folders, names = ["/programs"], list[str]()
-    for program in {program.name: program for program in programs}.values():
+    by_name = {program.name: program for program in programs}
+    for program in by_name.values():
         dependencies, own = program.dependencies, program.all_files()
         files |= own
         for number, each in enumerate(program.for_each_input()):
@@ -192,8 +199,10 @@ def guest_archive(programs: Iterable[Program]) -> bytes:
             files[ramdisk.LINKER_CACHE] = Path(ramdisk.LINKER_CACHE)
     archive = ramdisk.archive(files, tuple(folders), tuple(names))
     if len(archive) > MAX_GUEST_BYTES:
+        largest = max(by_name.values(), key=lambda program: size_of([program]))
         raise DnaError(
             f"the programs' files come to {len(archive) >> 20} MiB, and one guest holds "
-            f"{MAX_GUEST_BYTES >> 20} MiB: use fewer programs together"
+            f"{MAX_GUEST_BYTES >> 20} MiB: use fewer or smaller programs. The largest is "
+            f"{largest.name}, which has {size_of([largest]) >> 20} MiB with its libraries"
         )
     return archive
