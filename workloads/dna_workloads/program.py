@@ -38,7 +38,7 @@ class Program:
     is_sealed: bool = False
     """It comes from a table, which anyone may have written, so a trial adds nothing to it."""
     env: Mapping[str, str] = field(default_factory=dict)
-    """The variables that the user set for it. Its recipe keeps their values."""
+    """Variables with values of their own, which do not come from our environment."""
     is_loop: bool = False
     """It starts once, and a job lasts from its waking to its next wait. The first is its set-up."""
     inputs: tuple[str, ...] = ()
@@ -131,7 +131,7 @@ def from_command(
 
 def checked_inputs(paths: Iterable[str | Path]) -> tuple[str, ...]:
     """Their absolute paths, which are the same in the guest."""
-    inputs = tuple(map(os.path.abspath, paths))
+    inputs = tuple(os.path.abspath(path) for path in paths)
     if len(inputs) > MAX_INPUTS:
         raise DnaError(f"a program may have {MAX_INPUTS} inputs, and this has {len(inputs)}")
     for path in inputs:
@@ -160,7 +160,14 @@ def with_settings(
         )
     settings = {"env": dict(env), "loop": loop, "inputs": list(inputs)}
     recipe = program.recipe | {key: value for key, value in settings.items() if value}
-    return replace(program, recipe=recipe, env=dict(env), is_loop=loop, inputs=tuple(inputs))
+    env = {**program.env, **env}
+    return replace(program, recipe=recipe, env=env, is_loop=loop, inputs=tuple(inputs))
+
+
+def size_of(programs: Iterable[Program]) -> int:
+    """The bytes of their files, counting once those that they share."""
+    files = {path: each for program in programs for path, each in program.all_files().items()}
+    return sum(len(f) if isinstance(f, bytes) else f.stat().st_size for f in files.values())
 
 
 def _runner_file(program: Program) -> bytes:
@@ -178,7 +185,8 @@ def guest_archive(programs: Iterable[Program]) -> bytes:
     """What `dna-runner --serve /programs` needs in order to run these."""
     files: dict[str, bytes | Path] = {}
     folders, names = ["/programs"], list[str]()
-    for program in {program.name: program for program in programs}.values():
+    by_name = {program.name: program for program in programs}
+    for program in by_name.values():
         dependencies, own = program.dependencies, program.all_files()
         files |= own
         for number, each in enumerate(program.for_each_input()):
@@ -191,8 +199,10 @@ def guest_archive(programs: Iterable[Program]) -> bytes:
             files[ramdisk.LINKER_CACHE] = Path(ramdisk.LINKER_CACHE)
     archive = ramdisk.archive(files, tuple(folders), tuple(names))
     if len(archive) > MAX_GUEST_BYTES:
+        largest = max(by_name.values(), key=lambda program: size_of([program]))
         raise DnaError(
             f"the programs' files come to {len(archive) >> 20} MiB, and one guest holds "
-            f"{MAX_GUEST_BYTES >> 20} MiB: use fewer programs together"
+            f"{MAX_GUEST_BYTES >> 20} MiB: use fewer or smaller programs. The largest is "
+            f"{largest.name}, which has {size_of([largest]) >> 20} MiB with its libraries"
         )
     return archive
