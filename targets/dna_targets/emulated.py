@@ -47,8 +47,7 @@ class EmulatedXen(Xen):
     def _boot_guests(self, cores: int) -> None:
         self.take_cores(cores)
         for number, guest in enumerate(self._guests):
-            self._create_guest(guest, b"", f"dna_parcel={number}")
-            self._await_guest(guest, WAITING, 1)
+            self._boot_guest(guest, b"", WAITING, 1, f"dna_parcel={number}")
 
     def start_guest(self, guest: Guest, archive: bytes) -> None:
         self.machine.send_to_guest(self._guests.index(guest), archive)

@@ -23,6 +23,9 @@ WAIT_TIMED_OUT = 3
 JOB_FAILED = 4
 STEP_MS = 3000  # At the shortest interval, Xen's log of samples holds twice this.
 RELEASE_DELAY_MS = 100
+RTDS_PERIOD_US, RTDS_BUDGET_US = 10_000, 4000
+"""RTDS's default reservation for a vCPU."""
+BOOT_BUDGET_US = 500
 KILLED = 128 + 9
 # Each parameter's option, and its value in a batch.
 POLICY_OPTIONS = {
@@ -134,8 +137,23 @@ class Xen:
 
         If that has a script /etc/start, it runs instead, and must say that each vCPU is ready.
         """
-        self._create_guest(guest, archive)
-        self._await_guest(guest, READY, guest.vcpus)
+        self._boot_guest(guest, archive, READY, guest.vcpus)
+
+    def _boot_guest(
+        self, guest: Guest, archive: bytes, words: str, times: int, *options: str
+    ) -> None:
+        """Boot it until it has said `words` so many times.
+
+        A booting Linux has all its vCPUs spin until each has run. If their reservations overload
+        the pool, RTDS serves the same few in every period, and the guest never gets further.
+        """
+        fitting_us = RTDS_PERIOD_US * len(self.cpus) // (guest.vcpus + 1)
+        reserve = "sched-rtds", "-d", guest.name, "-v", "all", "-e", 1, "-p", RTDS_PERIOD_US, "-b"
+        self._create_guest(guest, archive, *options)
+        self.xl(*reserve, min(fitting_us, BOOT_BUDGET_US))
+        self.xl("unpause", guest.name)
+        self._await_guest(guest, words, times)
+        self.xl(*reserve, RTDS_BUDGET_US)
 
     def _create_guest(self, guest: Guest, archive: bytes, *more_options: str) -> None:
         name, memory_mib, options = guest.name, guest.memory_mib, [guest.options(), *more_options]
@@ -152,6 +170,7 @@ class Xen:
         ramdisk, base = f"{self.folder}/{name}.cpio", f"{self.guest_files}/guest.cpio"
         self.run("sh", "-c", 'cat "$0" - >"$1"', base, ramdisk, stdin=archive)
         self.create_domain(
+            "-p",
             name=name,
             vcpus=guest.vcpus,
             memory=memory_mib,

@@ -6,6 +6,9 @@ import json
 import pytest
 
 from dna_tables.table import to_bytes
+from dna_targets.guest import Guest
+from dna_targets.xen import Xen
+from dna_workloads.program import guest_archive
 from helpers import make_table
 from system.rig import MS, of
 
@@ -34,6 +37,12 @@ def test_a_core_takes_64_tasks_and_dadna_counts_them_all(xen):
         (job,) = xen.query("jobs")
         virtual = of(1, xen.query("decisions"))[0]["deadline_ns"] - job["release_ns"]
         assert virtual == pytest.approx((101 - 63) * MS, rel=1e-3)
+
+
+def test_a_guest_boots_although_its_vcpus_would_overload_their_core(xen):
+    Xen.start_guest(xen, Guest("crowd", 6, 192, settings={"cpus": "1"}), guest_archive([]))
+    rows = [line.split() for line in xen.do("sched-rtds -d crowd -v all").splitlines()[1:]]
+    assert [row[-3:] for row in rows] == [["10000", "4000", "yes"]] * 6
 
 
 def test_a_full_log_keeps_the_newest_records_and_says_how_many_were_lost(xen):
