@@ -25,9 +25,15 @@ def tables_of(programs: Sequence[str], folder: Path) -> list[str]:
     return list(map(str, paths))
 
 
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {_toml(each)}" for key, each in value.items()) + "}"
+    return f"[{', '.join(map(_toml, value))}]" if isinstance(value, list) else json.dumps(value)
+
+
 def run_experiment(folder: Path, keys: Mapping[str, object]) -> Results:
     path = folder.with_suffix(".toml")
-    path.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items()))
+    path.write_text("".join(f"{key} = {_toml(value)}\n" for key, value in keys.items()))
     return run_plan(read_plan(path), path.parent, folder, Targets())
 
 

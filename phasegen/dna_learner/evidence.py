@@ -9,7 +9,6 @@ from collections import deque
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 
 from dna_learner.watching import INSTRUCTIONS, MISSES, NS, REFERENCES, TRAFFIC, Job
 from dna_profiler.windows import Floats
@@ -53,6 +52,8 @@ def _spread(job: Job, ways: int) -> Floats:
 
 def _falling(values: Floats, weights: Floats) -> Floats:
     """More ways never cause more misses."""
+    from scipy.optimize import isotonic_regression  # Imported here because it is slow to load.
+
     return np.asarray(isotonic_regression(values, weights=weights + TINY, increasing=False).x)
 
 

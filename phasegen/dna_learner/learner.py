@@ -158,7 +158,7 @@ class Learner:
         )
 
     def _pupils(self, program: ProgramId) -> list[Record]:
-        """The tasks that are to get our table. One with a finished table keeps it until it drifts."""
+        """The tasks that are to get our table. Any finished table stays until its task drifts."""
         if self._only is not None and program.name not in self._only:
             return []
         ours = self.tables[program].name if program in self.tables else None

@@ -60,9 +60,8 @@ class Watcher:
         own = self._lines[vcpu]
         before, room = own.sum(), (1 - own) * mask
         taken = min(misses / self._way_lines / max(room.sum(), 1e-9), 1)
-        for lines in self._lines.values():
-            if lines is not own:
-                lines *= 1 - taken * mask
+        for other in self._lines.keys() - {vcpu}:
+            self._lines[other] *= 1 - taken * mask
         own += taken * room
         return float(before + own.sum()) / 2
 

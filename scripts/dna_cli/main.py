@@ -11,6 +11,7 @@ import click
 from dna_allocator import native
 from dna_cli import allocation, experiment_commands, table_commands
 from dna_cli.explain import explain
+from dna_cli.learn import learn
 from dna_cli.options import FILE, GRID_SIZE, on_target
 from dna_cli.profile_command import profile
 from dna_cli.shell import open_shell
@@ -69,8 +70,11 @@ def doctor(target: str | None) -> None:
         raise click.exceptions.Exit(1)
 
 
-main.add_command(profile)
-for command in (explain, *vars(table_commands).values(), *vars(experiment_commands).values()):
+for command in (
+    *(profile, learn, explain),
+    *vars(table_commands).values(),
+    *vars(experiment_commands).values(),
+):
     if isinstance(command, click.Command):
         main.add_command(command)
 

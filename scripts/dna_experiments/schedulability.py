@@ -79,7 +79,8 @@ def _fullest(tests: dict[int, native.CoreTest]) -> str:
     load = sum(costs.values())
     parts = ", ".join(f"{cost:.3f} {COSTS[name]}" for name, cost in costs.items() if cost >= 5e-4)
     return (
-        f"core {core}, with {ways} ways and {bandwidth} partitions, needs at most {load:.3f} ({parts})"
+        f"core {core}, with {ways} ways and {bandwidth} partitions, needs at most {load:.3f} "
+        + f"({parts})"
         + f", and {demand:.3f} of the time until its tightest deadline" * (demand > load + 0.005)
     )
 

@@ -30,7 +30,7 @@ class Host:
 
     def __init__(self, *periods_ms):
         self.tasks = [
-            {"domid": 1, "vcpu": n, "cpu": n, "program": f"p{n}", "table": "", "state": "none"}
+            {"domid": 1, "vcpu": n, "cpu": n, "program": f"p{n}", "table": None, "state": None}
             | {"period_ns": ms * MS, "deadline_ns": ms * MS}
             for n, ms in enumerate(periods_ms)
         ]
@@ -51,7 +51,7 @@ class Host:
             case ["dna-samples", "--json", "--first", first]:
                 answer = self.samples[int(first) :]
             case ["dna-samples", every]:
-                self.info["sample_us"] = int(every.strip("-=everyus"))
+                self.info["sample_us"] = int(every.removeprefix("--every=").removesuffix("us"))
             case [query, "--json"]:
                 answer = {
                     "dna-info": self.info | {"samples": len(self.samples)},
