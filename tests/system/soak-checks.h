@@ -79,7 +79,7 @@ static int check_tasks(int *sporadic)
     return overran;
 }
 
-/* A count that a change of table had got wrong would wrap, or never fall. */
+/* A count that a change of table had got wrong could fall below zero. */
 static void check_tables(void)
 {
     libxl_dna_table *tables;

@@ -253,6 +253,10 @@ static int load_file(bool replace)
 
 static int load(void)
 {
+    /* Other operations seldom leave a name free for long. */
+    if ( below(2) )
+        unload();
+
     return load_file(false);
 }
 
@@ -322,7 +326,7 @@ static int reload(void)
 {
     unbind_users(table);
 
-    return unload() ?: load();
+    return unload() ?: load_file(false);
 }
 
 static int stop(void)
@@ -566,7 +570,7 @@ static void revive(void)
 
     restore_pools();
     for ( table[1] = '0'; table[1] < '3'; table[1]++ )
-        load();
+        load_file(false);
 
     for ( choose(), i = nr_guests; i < 2; i++, choose() )
         create();

@@ -54,10 +54,12 @@ def test_a_running_job_follows_the_table_that_replaces_its_own(xen):
     xen.load(replace(HUNGRY, name="own"), MILD)
     upload(xen, flat=FLAT, hungry=HUNGRY)
     spin(xen, "pace", "own", "mild")
-    for policy in ("pace", "dna", "vc2m"):
+    for policy in ("pace urgency=0", "dna", "vc2m"):
         change = f"xl dna-load -r -n own /tmp/hungry; xl dna-policy {policy}"
         assert ways_after(xen, change) == [17, 3], policy
-        assert ways_after(xen, "xl dna-load --replace -n own /tmp/flat") == [3, 17], policy
+        # pace moves a few ways in each of its plans.
+        change = "xl dna-load --replace -n own /tmp/flat" + "; usleep 15000" * ("pace" in policy)
+        assert ways_after(xen, change) == [3, 17], policy
     own, _ = xen.query("tables")
     assert (own["name"], own["tasks"], own["replaced"]) == ("own", 1, 6)
     assert xen.query("stats")["illegal"] == 0

@@ -51,7 +51,7 @@ def test_triggering_without_end_costs_a_neighbour_no_more_than_a_periodic_task(x
     def run_beside(name, options):
         xen.do(f"dna-bind -c 1 -p 2ms -t slope {options} {name} 0")
         xen.do("dna-bind -c 1 -p 10s -t slope -P read-16-4000 good 0")
-        xen.release_and_wait("-d 20ms -D 21ms")
+        xen.do("dna-release -d 20ms -D 21ms -t 100ms")
         *jobs, victim = sorted(xen.query("jobs"), key=lambda job: job["domid"] == good)
         xen.do(f"dna-unbind {name} 0")
         return jobs, victim, xen.query("stats")["decisions"]

@@ -324,10 +324,10 @@ int run(const struct pv_vcpu *vcpu, const char *program)
     }
     else if ( matches(program, "flood", n) )
     {
-        /* Until the release it sleeps, which spares the emulator. */
+        /* Outside a run it sleeps, which spares the emulator. */
         if ( job_op(XEN_DNA_JOB_trigger, 0) )
             sleep_ns(vcpu, 1000000);
-        else if ( !vcpu->id )
+        if ( !vcpu->id )
             serve_event(vcpu, n[0]);
     }
     else if ( matches(program, "flap", n) )
