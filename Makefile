@@ -74,6 +74,7 @@ bench: release
 	@$(BIN)/python bench/emulator.py
 	@$(BIN)/python bench/masks.py
 	@$(BIN)/python bench/vcat.py
+	@$(BIN)/python bench/loops.py
 
 validate: release
 	@$(BIN)/python bench/on_xen.py out/validation
