@@ -20,12 +20,16 @@ trap 'rm -rf "$work"' EXIT
 cd "$work"
 root=debian/xen-dna
 private=$root/usr/lib/xen-dna doc=$root/usr/share/doc/xen-dna
+python=lib/python3/dist-packages/dnajob
 mkdir -p $root/{DEBIAN,usr/lib/xen/bin,usr/share/man/man1} $private/{bin,lib} $doc
 cp -r "$here/root/." $root
 install -Dm644 "$build/xen-$flavour/xen.gz" $root/boot/dna-xen.gz
 install -Dt $root/usr/bin "$build"/bin/{dna-runner,vcat}
-install -Dm644 -t $root/usr/lib "$build"/lib/libbwlock.a
-install -Dm644 -t $root/usr/include "$here"/../workloads/bwlock/bwlock.h
+install -Dm644 -t $root/usr/lib "$build"/lib/lib{bwlock,dnajob}.a
+install -Dm644 -t $root/usr/include "$here"/../workloads/bwlock/bwlock.h "$build/include/dnajob.h"
+install -Dm644 -t $root/usr/lib/pkgconfig "$build/lib/pkgconfig/dnajob.pc"
+install -Dm644 -t $root/usr/$python "$build/$python"/{__init__.py,libdnajob.so}
+install -Dm644 "$here/../workloads/dnajob/example.c" $doc/examples/dnajob.c
 install -Dm644 "$build/bin/dna-probe" $root/usr/lib/xen-dna/probe
 
 # Our libraries have the same names as Debian's, so they go in a private folder that only our own

@@ -30,6 +30,8 @@ def started(build, tmp_path_factory):
     stand_in = for_guest("litmus_stand_in.c", tmp_path_factory.mktemp("litmus"))
     programs = [named_command(build, name) for name in ("short", "long")]
     files = {"/etc/start": START, "/bin/litmus-stand-in": stand_in}
+    files["/bin/control-loop"] = build.programs / "control-loop"
+    files["/programs/loop"] = b"/tmp\0@loop\0control-loop\0"
     archive = guest_archive([replace(NOTHING, files=files), *programs])
     xen = Resumed(build, 4, [(Guest(GUEST, 5, 192), archive)])
     with xen.machine:
@@ -169,6 +171,19 @@ def test_a_later_kernel_whose_release_takes_a_time(xen):
     begun = [e.release for e in seen if e.kind == "admit" and e.pid != seen[0].pid]
     assert empty - mistaken > 500 * MS and releases[0] - empty == 50 * MS
     assert len(releases) == 3 and begun == pytest.approx(releases, abs=5 * MS)
+
+
+def test_a_loop_keeps_step_and_outlives_a_change_of_period(xen):
+    bind_alone(xen, "loop+50000", 1)
+    [set_up] = xen.release("-n 1")
+    bind_alone(xen, "loop+10000", 1, "10ms")
+    jobs = xen.release("-n 4")
+    followed = [e.release for e in events(xen) if (e.kind, e.period) == ("next", 10 * MS)]
+
+    assert [release - followed[0] for release in followed] == [0, 10 * MS, 20 * MS, 30 * MS]
+    assert max(job["start_ns"] - job["release_ns"] for job in jobs) < MS
+    assert all(2 * MS < job["execution_ns"] < set_up["execution_ns"] / 2 for job in jobs)
+    assert "too new" not in xen.guest_console(GUEST)
 
 
 def test_a_name_without_its_timing_is_refused(xen):

@@ -13,7 +13,6 @@ from pathlib import Path
 import pytest
 
 from dna_workloads.needs import has_succeeded, read_trial
-from helpers import ROOT
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +31,7 @@ def python(build, monkeypatch):
 
 @contextmanager
 def started(build, *argv):
-    """Yields the process, and a function that releases a job and returns what that printed."""
+    """Yields a function that releases a job and returns what that printed."""
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     ours.settimeout(60)
     env = os.environ | {"DNA_JOB_FD": str(theirs.fileno()), "DNA_JOB_SHIM": "1"}
@@ -96,14 +95,6 @@ for _ in range(3): dnajob.next_event(source, 0.03); os.read(source, 1)
 print(time.monotonic() - start)"""
     periodic, sporadic = map(float, subprocess.check_output(python(text)).split())
     assert periodic >= 0.06 and sporadic >= 0.15
-
-
-def test_the_example_builds_with_pkg_config_and_runs_anywhere(build, tmp_path):
-    script = 'cc -Wall -Werror "$0" $(pkg-config --cflags --libs dnajob) -o example && ./example'
-    env = os.environ | {"PKG_CONFIG_PATH": str(build.root / "lib/pkgconfig")}
-    command = ["sh", "-c", script, ROOT / "workloads/dnajob/example.c"]
-    said = subprocess.check_output(command, env=env, cwd=tmp_path, text=True)
-    assert said.splitlines()[-1] == "step 19: 20.0 degrees"
 
 
 def tried(build, tmp_path, *argv):

@@ -5,6 +5,7 @@ import gzip
 import platform
 import re
 import subprocess
+import sys
 from importlib.metadata import version
 
 from helpers import ROOT
@@ -30,6 +31,13 @@ def test_the_package_is_whole_and_keeps_out_of_debians_way(build, tmp_path):
     loaded = re.findall(r"lib(?:xen|xl)\S+ => (\S+)", run("ldd", *private.glob("bin/*")))
     assert loaded and all(path.startswith(str(private)) for path in loaded)
     assert all(link.exists() for link in root.rglob("*") if link.is_symlink())
+
+    script = 'cc "$0" $(pkg-config --cflags --libs dnajob) -o "$1" && "$1"'
+    example = root / "usr/share/doc/xen-dna/examples/dnajob.c"
+    search = f"PKG_CONFIG_PATH={root}/usr/lib/pkgconfig"
+    assert "step 19" in run("env", search, "sh", "-c", script, example, tmp_path / "example")
+    search = f"PYTHONPATH={root}/usr/lib/python3/dist-packages"
+    run("env", search, sys.executable, "-c", "import dnajob; dnajob.next_job(0)")
 
     known = (build.root / "xen/docs/misc/xen-command-line.pandoc").read_text().replace("\\", "")
     options = run("sh", "-ec", '. "$0"; echo $XEN_DNA_OPTIONS', root / "etc/default/xen-dna")

@@ -29,6 +29,7 @@
 #include "clock.h"
 #include "confine.h"
 #include "dna.h"
+#include "events.h"
 #include "litmus.h"
 #include "loop.h"
 #include "privcmd.h"
@@ -39,7 +40,7 @@
 #define IDLE_POLL_NS        20000000
 
 static const char usage[] =
-    "Usage: dna-runner [--vcpu N] [--once] [--loop [--user NAME]]\n"
+    "Usage: dna-runner [--vcpu N] [--once] [--event FIFO] [--loop [--user NAME]]\n"
     "                  COMMAND [ARGUMENT...]\n"
     "       dna-runner [--scatter MIB] --serve DIR\n"
     "       dna-runner --trace REPORT [--loop] COMMAND [ARGUMENT...]\n"
@@ -49,8 +50,9 @@ static const char usage[] =
     "\n"
     "With --loop, start COMMAND only once, as the user NAME if one is given. Each\n"
     "job resumes it, and ends when it next calls dna_next_job() or sleeps.\n"
+    "With --event, each line written to FIFO asks for a job of a sporadic task.\n"
     "\n"
-    "With --serve, do so on every vCPU, running the program named when the vCPU\n"
+    "With --serve, run jobs on every vCPU, of the program named when the vCPU\n"
     "was bound. The file DIR/NAME holds its working directory and arguments, each\n"
     "ending in NUL. Before the arguments, @loop may mark a loop, whose first job\n"
     "is its set-up. Then <FILE may give its input, and words of the form\n"
@@ -66,6 +68,7 @@ static const char usage[] =
     "in microseconds.\n";
 
 static int privcmd;
+static unsigned int own_vcpu;
 static struct xen_dna_job *job;
 /* When the job that has begun was released, or began if it had to queue. */
 static uint64_t release;
@@ -83,6 +86,7 @@ static void attach(unsigned int vcpu)
     if ( !job )
         err(1, "cannot map a hypercall buffer");
 
+    own_vcpu = vcpu;
     CPU_ZERO(&set);
     CPU_SET(vcpu, &set);
     if ( sched_setaffinity(0, sizeof(set), &set) )
@@ -99,10 +103,14 @@ static void attach(unsigned int vcpu)
 
 static void job_op(uint32_t op, int status)
 {
-    const struct xen_dna_job asked = { .op = op, .status = status };
+    const struct xen_dna_job asked = {
+        .op = op,
+        .status = status,
+        .vcpu = op == XEN_DNA_JOB_trigger ? own_vcpu : 0,
+    };
     int rc = sched_op(privcmd, SCHEDOP_dna_job, job, &asked, sizeof(asked));
 
-    /* ENOENT only means that the operator dropped the job while it ran. */
+    /* ENOENT only means that the operator dropped the job or stopped. */
     if ( rc && errno != ENOENT )
         err(1, "%s", errno == ENOSYS ? "this Xen has no DNA" :
                      errno == EPERM ? "load xen-privcmd with unrestricted=1" :
@@ -115,6 +123,10 @@ static void job_op(uint32_t op, int status)
  */
 static bool begin_job(void)
 {
+    /* An event is kept until its job begins, even over the end of a run. */
+    static bool has_event;
+    bool is_sporadic = false;
+
     release = UINT64_MAX;
 
     for ( ; ; )
@@ -128,15 +140,29 @@ static bool begin_job(void)
         bool slept;
 
         job_op(XEN_DNA_JOB_begin, 0);
+        if ( job->state == XEN_DNA_STATE_event )
+        {
+            /* LITMUS^RT's periodic releases cannot follow a sporadic task's. */
+            is_sporadic = true;
+            litmus_leave();
+            has_event = has_event || take_event(IDLE_POLL_NS / NS_PER_MS);
+            if ( has_event )
+                job_op(XEN_DNA_JOB_trigger, 0);
+            continue;
+        }
+
         if ( job->state == XEN_DNA_STATE_wait )
             release = asked + job->wait;
         else if ( release > asked )
             release = asked;
 
-        slept = litmus.control >= 0 &&
+        slept = litmus.control >= 0 && !is_sporadic &&
                 litmus_follow(job, asked, IDLE_POLL_NS * 2);
         if ( job->state == XEN_DNA_STATE_run )
+        {
+            has_event = false;
             return true;
+        }
         if ( slept )
             continue;
 
@@ -368,6 +394,7 @@ int main(int argc, char **argv)
         { "scatter", required_argument, NULL, 'S' },
         { "trace", required_argument, NULL, 't' },
         { "once", no_argument, NULL, 'o' },
+        { "event", required_argument, NULL, 'e' },
         { "loop", no_argument, NULL, 'l' },
         { "user", required_argument, NULL, 'u' },
         { "help", no_argument, NULL, 'h' },
@@ -402,6 +429,9 @@ int main(int argc, char **argv)
             break;
         case 'o':
             once = true;
+            break;
+        case 'e':
+            open_events(optarg);
             break;
         case 'l':
             is_loop = true;
