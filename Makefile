@@ -79,6 +79,7 @@ bench: release
 validate: release
 	@$(BIN)/python bench/on_xen.py out/validation
 	@$(BIN)/python bench/verdicts.py out/validation
+	@$(BIN)/python bench/learning.py out/validation
 
 shell: release
 	@$(BIN)/dna shell

@@ -66,7 +66,8 @@ class Watcher:
         return float(before + own.sum()) / 2
 
     def _add(self, vcpu: VcpuId, head: _Head, sample: Record, is_warm: bool) -> None:
-        totals, mask = _totals(sample), (int(sample["mask"], 16) & self._bits > 0) * 1.0
+        totals = _totals(sample)
+        mask = (int(sample["mask"], 16) & self._bits > 0).astype(np.float64)
         window, fetched = totals - head.totals, (totals + head.totals)[MISSES] / 2 / self._way_lines
         # A warm task may have filled its ways before we began to watch.
         self._lines.setdefault(vcpu, mask * is_warm)

@@ -80,6 +80,9 @@ def _check_scenario(name: str, file: Scenarios) -> str | None:
             return f"there is no {kind} {unknown[0]!r}{suggestion(unknown[0], known)}"
     if not any(task.watch or task.throughput for task in file.tasks_in(name)):
         return "none of its tasks has watch = true, or throughput = true"
+    unprofiled = [task.name for task in file.tasks_in(name) if not task.table]
+    if scenario.learns and unprofiled and any(task.throughput for task in file.tasks):
+        return f"nothing is learnt while throughput is counted, so {unprofiled[0]} needs a table"
     if len(scenario.shares) != file.cores * (scenario.policy == "static"):
         return (
             f"policy static, and no other, needs shares: [ways, bandwidth] for {file.cores} cores"

@@ -118,4 +118,5 @@ class ScenarioTestbed(Testbed):
                 job = single_job(program.name, core, round(resize.at_s * 1e6), RESIZE_DEADLINE_US)
                 bindings.append(Binding(domain_name(guest), 0, job))
         count = any(task.throughput for task in self.tasks)
-        return Driver(xen).run(item, bindings, count, self.loops)
+        to_learn = [task.name for task in running if item.variant.learns and not task.table]
+        return Driver(xen).run(item, bindings, count, self.loops, to_learn)

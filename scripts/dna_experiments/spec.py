@@ -127,6 +127,11 @@ class Variant(StrictModel):
     guards: Guards = {}
     vcpus: dict[str, VcpuSettings] = {}
 
+    @property
+    def learns(self) -> bool:
+        """Whether a task that has no table gets one as it runs."""
+        return self.policy == "pace"
+
 
 class Run(NamedTuple):
     """Identifies a run within its batch."""

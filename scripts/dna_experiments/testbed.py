@@ -123,6 +123,6 @@ class Testbed:
         if self.loops:
             # These jobs end the last run's loops, so that every run begins with the same work.
             driver.run_unrecorded(self.warm_up_jobs())
-        learnt = self.unprofiled if item.variant.policy == "pace" else ()
+        learnt = self.unprofiled if item.variant.learns else ()
         bindings = in_order(item.tasks, self.unprofiled)
         return driver.run(item, bindings, loops=self.loops, to_learn=learnt)

@@ -55,7 +55,6 @@ def test_each_event_gets_one_job_and_jobs_keep_their_gap(started):
 
     for vcpu in (1, 2):
         releases = [job["release_ns"] for job in of(vcpu, jobs)]
-        print(vcpu, releases, of(3, jobs), [j["finish_ns"] - j["release_ns"] for j in of(vcpu, jobs)])
         assert len(releases) == 6
         gaps = [later - earlier for earlier, later in pairwise(releases)]
         assert gaps[:2] == gaps[3:] == [GAP, GAP]
