@@ -88,6 +88,9 @@ class Learner:
             program: self._students.get(program) or Student(self._grid[0])
             for program in self._tasks
         }
+        for program in self.tables.keys() - self._tasks.keys():
+            # Xen has room for few tables. It keeps one that the operator has given to another task.
+            self._xen.host.run(["xl", "dna-unload", self.tables.pop(program).name])
 
     def _new_samples(self) -> list[Record]:
         """Only pace's are of use. A new release empties the log, and sets its own interval."""

@@ -19,7 +19,8 @@ from dna_workloads.needs import has_succeeded, read_trial
 def waits(tmp_path_factory):
     program = tmp_path_factory.mktemp("waits") / "waits"
     source = Path(__file__).with_name("waits.c")
-    subprocess.run(["cc", "-O2", "-Wall", "-Werror", "-o", program, source], check=True)
+    flags = "-O2", "-D_FORTIFY_SOURCE=2", "-Wall", "-Werror"
+    subprocess.run(["cc", *flags, "-o", program, source], check=True)
     return program
 
 
@@ -53,7 +54,8 @@ def started(build, *argv):
 
 
 @pytest.mark.parametrize(
-    "how", ["absolute", "nanosleep", "usleep", "sleep", "read", "poll", "epoll", "thread"]
+    "how",
+    ["absolute", "nanosleep", "usleep", "sleep", "read", "poll", "epoll", "thread", "helpers"],
 )
 def test_each_wait_ends_a_job_and_seems_to_take_its_time(build, waits, how):
     with started(build, waits, how) as job:

@@ -10,7 +10,7 @@ import pytest
 
 from dna_targets.guest import Guest
 from dna_workloads.program import NOTHING, find_executable, guest_archive, with_what_it_loads
-from system.rig import GUEST, MS, Resumed
+from system.rig import GUEST, MS, Resumed, of
 
 # On the debug hypervisor, a job that does nothing takes 150 to 170 us.
 JOB_COST_US = 250
@@ -126,3 +126,15 @@ def test_cyclictests_measuring_thread_is_the_periodic_one(xen):
     cycles, least, most = map(int, re.search(r"C: *(\d+) Min: *(\d+).*Max: *(\d+)", said).groups())
     delays = [(job["start_ns"] - job["release_ns"]) / 1000 for job in jobs[1:]]
     assert cycles == 12 and min(delays) <= least and most < max(delays) + JOB_COST_US
+
+
+def test_cyclictest_sees_a_delay_that_began_before_it_could_ask_for_its_next_job(xen):
+    """The control loop's set-up takes the core as one of cyclictest's jobs ends."""
+    jobs_of(xen, "cyclictest", 1)
+    xen.do(f"dna-unbind {GUEST} all")
+    xen.bind(2, 2, "cyclictest", "2ms")
+    xen.bind(3, 2, "control-loop", "1s", "-o 4010us -d 2ms")
+    xen.release_and_wait("-d 24ms")
+    delay_us = max(j["start_ns"] - j["release_ns"] for j in of(2, xen.query("jobs"))) / 1000
+    most = int(re.search(r"Max: *(\d+)", console(xen))[1])
+    assert delay_us > 2000 and most == pytest.approx(delay_us, abs=JOB_COST_US)

@@ -8,6 +8,7 @@
 #define _GNU_SOURCE
 #include <poll.h>
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -29,6 +30,17 @@ static double seconds(clockid_t clock)
     return time.tv_sec + time.tv_nsec / 1e9;
 }
 
+/* A thread of which the job waits for the end.  It is not the periodic one. */
+static void *nap(void *unused)
+{
+    int i;
+
+    for ( i = 0; i < 4; i++ )
+        usleep(1000);
+
+    return NULL;
+}
+
 static void *loop(void *how)
 {
     const struct timespec period = { PERIOD_S, 0 };
@@ -39,6 +51,10 @@ static void *loop(void *how)
     struct epoll_event event = { .events = EPOLLIN };
     struct timespec next;
     struct timeval day;
+    bool has_waited = false;
+    /* With _FORTIFY_SOURCE, a count that is not a constant changes the call. */
+    volatile nfds_t one = 1;
+    struct pollfd fds[] = { { timer, POLLIN, 0 } };
 
     clock_gettime(CLOCK_REALTIME, &next);
     timerfd_settime(timer, 0, &(struct itimerspec){ period, period }, NULL);
@@ -49,7 +65,16 @@ static void *loop(void *how)
         uint64_t count = 1;
 
         next.tv_sec += PERIOD_S;
-        if ( IS("absolute") || IS("thread") )
+        if ( IS("helpers") && has_waited )
+        {
+            pthread_t worker;
+
+            pthread_create(&worker, NULL, nap, NULL);
+            if ( pthread_timedjoin_np(worker, NULL, &next) )
+                count = 0;
+        }
+
+        if ( IS("absolute") || IS("thread") || IS("helpers") )
             clock_nanosleep(CLOCK_REALTIME, TIMER_ABSTIME, &next, NULL);
         else if ( IS("nanosleep") )
             nanosleep(&period, NULL);
@@ -57,12 +82,12 @@ static void *loop(void *how)
             usleep(PERIOD_S * 1000000);
         else if ( IS("sleep") )
             sleep(PERIOD_S);
-        else if ( (IS("poll") &&
-                   poll(&(struct pollfd){ timer, POLLIN, 0 }, 1, -1) != 1) ||
+        else if ( (IS("poll") && poll(fds, one, -1) != 1) ||
                   (IS("epoll") && epoll_wait(epoll, &event, 1, -1) != 1) ||
                   read(timer, &count, sizeof(count)) < 0 )
             count = 0;
 
+        has_waited = true;
         gettimeofday(&day, NULL);
         dprintf(STDOUT_FILENO, "%d %.0f %.0f %.0f\n", (int)count,
                 seconds(CLOCK_MONOTONIC) - monotonic,

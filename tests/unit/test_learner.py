@@ -35,7 +35,7 @@ class Host:
             for n, ms in enumerate(periods_ms)
         ]
         self.info = PLATFORM | {"policy": "pace", "run": 1, "sample_us": 0}
-        self.samples, self.loaded, self.done = [], [], defaultdict(int)
+        self.samples, self.loaded, self.unloaded, self.done = [], [], [], defaultdict(int)
 
     def run(self, argv, stdin=b""):
         answer = None
@@ -45,6 +45,8 @@ class Host:
             case ["dna-load", "--replace", "--state", state, _]:
                 self.loaded.append((self.uploaded, state))
                 self._show_state()
+            case ["dna-unload", name]:
+                self.unloaded.append(name)
             case ["dna-set-table", _, vcpu, name]:
                 self.tasks[int(vcpu)]["table"] = name
                 self._show_state()
@@ -212,3 +214,11 @@ def test_dna_check_knows_nothing_of_a_program_with_no_table(tmp_path):
     (tmp_path / "e.toml").write_text(UNPROFILED)
     result = invoke("check", tmp_path / "e.toml")
     assert result.exit_code == 3 and "unknown        mine has no table" in result.stdout
+
+
+def test_the_table_of_a_task_that_has_gone_is_unloaded():
+    host = Host(100, 100)
+    teach(host, learner := learning(host), [4, 7])
+    name = host.tasks.pop(0)["table"]
+    learner.step()
+    assert host.unloaded == [name] and not learner.tables

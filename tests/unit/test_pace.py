@@ -209,3 +209,18 @@ def test_a_plan_that_leaves_a_busy_core_nothing_is_illegal():
     assert not lib.dna_decide(native.find_policy("even"), state, out)
     state.cores[1].busy = True
     assert lib.dna_decide(native.find_policy("even"), state, out) and out[1].ways == 3
+
+
+def test_a_job_far_faster_than_its_table_gets_the_same_share_throughout():
+    """At this speed, 32 bits of its table's nanoseconds would wrap round to a divisor of zero."""
+    jobs = [Job(steady(lambda w, b: 3_125_000 * w), slack_ns=30_000 * MS) for _ in range(2)]
+    state, _ = native._planned("pace", Limits(), 2, [], None)
+    found, ways = ffi.new("struct dna_share[]", 2), []
+    for tick in range(150):
+        state.now = tick * MS
+        for core, retired in enumerate((265_310_456 * tick // 100, 10_000 * tick)):
+            seen = {"job": jobs[core].pointer, "busy": True, "fresh": not tick, "retired": retired}
+            state.cores[core] = seen | {"slack": 30_000 * MS, "demand": native.ONE // 2}
+        assert not lib.dna_decide(native.find_policy("pace"), state, found)
+        ways.append(found[0].ways)
+    assert set(ways[20:]) == {3}

@@ -23,6 +23,7 @@
 #include <unistd.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -70,8 +71,8 @@ static const char usage[] =
 static int privcmd;
 static unsigned int own_vcpu;
 static struct xen_dna_job *job;
-/* When the job that has begun was released, or began if it had to queue. */
-static uint64_t release;
+/* When the job that has begun was released, or the last ended if later. */
+static uint64_t release, last_end;
 
 static void attach(unsigned int vcpu)
 {
@@ -108,7 +109,11 @@ static void job_op(uint32_t op, int status)
         .status = status,
         .vcpu = op == XEN_DNA_JOB_trigger ? own_vcpu : 0,
     };
-    int rc = sched_op(privcmd, SCHEDOP_dna_job, job, &asked, sizeof(asked));
+    int rc;
+
+    if ( op == XEN_DNA_JOB_end )
+        last_end = now();
+    rc = sched_op(privcmd, SCHEDOP_dna_job, job, &asked, sizeof(asked));
 
     /* ENOENT only means that the operator dropped the job or stopped. */
     if ( rc && errno != ENOENT )
@@ -153,8 +158,8 @@ static bool begin_job(void)
 
         if ( job->state == XEN_DNA_STATE_wait )
             release = asked + job->wait;
-        else if ( release > asked )
-            release = asked;
+        else
+            release = MAX(MIN(release, now() - job->wait), last_end);
 
         slept = litmus.control >= 0 && !is_sporadic &&
                 litmus_follow(job, asked, IDLE_POLL_NS * 2);

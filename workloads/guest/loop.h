@@ -168,7 +168,8 @@ static int loop_start(const struct command *command, const struct passwd *user,
         err(1, "cannot start the loop");
     if ( !loop.pid )
     {
-        if ( own_group )
+        /* Another user must not be able to type at our terminal. */
+        if ( own_group || user )
             setsid();
         become_loop(command, user, ends[1]);
     }

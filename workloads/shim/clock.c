@@ -7,8 +7,10 @@
 
 #include "shim.h"
 
+#include <mqueue.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <threads.h>
 #include <sys/time.h>
 
 /* The program's time is the real time less @lag, but at most @limit. */
@@ -129,13 +131,14 @@ time_t time(time_t *result)
 }
 
 /* These take a time that the program has worked out from its own clock. */
-#define WITH_DEADLINE(name, parameters, ...)                \
-    int name parameters                                     \
+#define TYPED_WITH_DEADLINE(type, name, parameters, ...)    \
+    type name parameters                                    \
     {                                                       \
         struct timespec real = real_deadline(until);        \
                                                             \
         return REAL(name)(__VA_ARGS__, &real);              \
     }
+#define WITH_DEADLINE(...) TYPED_WITH_DEADLINE(int, __VA_ARGS__)
 #define UNTIL const struct timespec *until
 
 WITH_DEADLINE(pthread_cond_timedwait,
@@ -148,3 +151,22 @@ WITH_DEADLINE(pthread_mutex_clocklock,
               (pthread_mutex_t *mutex, clockid_t id, UNTIL), mutex, id)
 WITH_DEADLINE(sem_timedwait, (sem_t *sem, UNTIL), sem)
 WITH_DEADLINE(sem_clockwait, (sem_t *sem, clockid_t id, UNTIL), sem, id)
+WITH_DEADLINE(pthread_timedjoin_np, (pthread_t thread, void **result, UNTIL),
+              thread, result)
+WITH_DEADLINE(pthread_clockjoin_np,
+              (pthread_t thread, void **result, clockid_t id, UNTIL),
+              thread, result, id)
+WITH_DEADLINE(pthread_rwlock_timedrdlock, (pthread_rwlock_t *lock, UNTIL), lock)
+WITH_DEADLINE(pthread_rwlock_timedwrlock, (pthread_rwlock_t *lock, UNTIL), lock)
+WITH_DEADLINE(pthread_rwlock_clockrdlock,
+              (pthread_rwlock_t *lock, clockid_t id, UNTIL), lock, id)
+WITH_DEADLINE(pthread_rwlock_clockwrlock,
+              (pthread_rwlock_t *lock, clockid_t id, UNTIL), lock, id)
+WITH_DEADLINE(cnd_timedwait, (cnd_t *cond, mtx_t *mutex, UNTIL), cond, mutex)
+WITH_DEADLINE(mtx_timedlock, (mtx_t *mutex, UNTIL), mutex)
+WITH_DEADLINE(mq_timedsend,
+              (mqd_t queue, const char *text, size_t size, unsigned int rank,
+               UNTIL), queue, text, size, rank)
+TYPED_WITH_DEADLINE(ssize_t, mq_timedreceive,
+                    (mqd_t queue, char *text, size_t size, unsigned int *rank,
+                     UNTIL), queue, text, size, rank)

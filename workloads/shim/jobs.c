@@ -20,7 +20,7 @@
 #define SLEEPS_TO_BE_CHOSEN 3
 
 static int channel;
-static atomic_bool has_threads, is_chosen, has_runner_ended;
+static atomic_bool has_threads, is_chosen, uses_deadlines, has_runner_ended;
 static atomic_int is_between_jobs;          /* a futex */
 static __thread bool is_periodic;
 static __thread unsigned int sleeps;
@@ -29,7 +29,8 @@ static void forget_parent(void)
 {
     if ( is_between_jobs )
         restart_clock(real_now(CLOCK_MONOTONIC));
-    has_threads = is_chosen = is_periodic = is_between_jobs = false;
+    has_threads = is_chosen = uses_deadlines = false;
+    is_periodic = is_between_jobs = false;
 }
 
 static void __attribute__((constructor)) watch_forks(void)
@@ -67,9 +68,12 @@ bool is_periodic_thread(bool has_deadline)
         sleeps++;
 
     if ( !is_chosen &&
-         (has_deadline || !has_threads || sleeps == SLEEPS_TO_BE_CHOSEN) &&
+         (has_deadline || !has_threads ||
+          (sleeps == SLEEPS_TO_BE_CHOSEN && !uses_deadlines)) &&
          take_channel() )
         is_periodic = !atomic_exchange(&is_chosen, true);
+    if ( is_periodic && has_deadline )
+        uses_deadlines = true;
 
     /* A signal handler that sleeps between jobs has no job to end. */
     return is_periodic && !is_between_jobs;

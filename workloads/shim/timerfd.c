@@ -202,3 +202,22 @@ int epoll_wait(int epoll, struct epoll_event *events, int nr, int timeout_ms)
 
     return REAL(epoll_wait)(epoll, events, nr, -1);
 }
+
+/* With _FORTIFY_SOURCE, as in Debian's packages, a program may call these. */
+void __chk_fail(void) __attribute__((noreturn));
+
+ssize_t __read_chk(int fd, void *buffer, size_t size, size_t room)
+{
+    if ( size > room )
+        __chk_fail();
+
+    return read(fd, buffer, size);
+}
+
+int __poll_chk(struct pollfd *fds, nfds_t nr, int timeout_ms, size_t room)
+{
+    if ( nr > room / sizeof(*fds) )
+        __chk_fail();
+
+    return poll(fds, nr, timeout_ms);
+}

@@ -41,7 +41,7 @@
 
 #define XEN_DNA_STATE_idle      0   /* no release is due: ask again soon */
 #define XEN_DNA_STATE_wait      1   /* the next release is @wait from now */
-#define XEN_DNA_STATE_run       2   /* job number @job has begun */
+#define XEN_DNA_STATE_run       2   /* job @job has begun, @wait after release */
 #define XEN_DNA_STATE_event     3   /* job number @job needs a trigger */
 
 struct xen_dna_job {

@@ -86,7 +86,10 @@ static void observe(const struct busy *busy, uint64_t retired, uint64_t elapsed)
     core->warm = min64(core->warm + filled, busy->share->ways * DNA_ONE);
 
     core->taken_ns += elapsed;
-    core->soonest_ns += dna_duration(min64(retired, core->rate), core->rate);
+    /* A job can be any number of times faster than its table. */
+    core->soonest_ns = min64(core->soonest_ns +
+                             dna_duration(min64(retired, core->rate), core->rate),
+                             MAX_NS);
     if ( core->taken_ns > OBSERVED_NS )
     {
         core->taken_ns /= 2;

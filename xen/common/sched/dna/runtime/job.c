@@ -32,6 +32,7 @@ static void begin_job(struct dna_task *task, struct xen_dna_job *op,
     }
 
     op->state = XEN_DNA_STATE_run;
+    op->wait = now - dna_head_release(&task->jobs);
     if ( task->head.begun )
         return;
 
