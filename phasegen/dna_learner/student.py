@@ -51,7 +51,7 @@ class Student:
     def next_estimate(self, is_urgent: bool) -> Estimate | None:
         """One for a new table, if that is due. A final one is revised as the evidence doubles."""
         wanted = self._jobs_at_table + (self._jobs_at_table if self._final else JOBS_FOR_A_TABLE)
-        if self.evidence.jobs < (JOBS_FOR_A_TABLE if is_urgent else wanted):
+        if self.evidence.jobs < (1 if is_urgent else wanted):
             return None
         estimate, lengths = self.evidence.estimate(), self.evidence.lengths
         self._tables, self._jobs_at_table = self._tables + 1, self.evidence.jobs

@@ -55,6 +55,9 @@ class Watcher:
         self._lines: dict[VcpuId, Floats] = {}
         """The part of each way that holds the task's lines."""
 
+    def _mask(self, sample: Record) -> Floats:
+        return np.asarray(int(sample["mask"], 16) & self._bits > 0, dtype=np.float64)
+
     def _fill(self, vcpu: VcpuId, mask: Floats, misses: float) -> float:
         """Its misses replace other tasks' lines in its mask. Returns its mean ways' worth."""
         own = self._lines[vcpu]
@@ -66,8 +69,7 @@ class Watcher:
         return float(before + own.sum()) / 2
 
     def _add(self, vcpu: VcpuId, head: _Head, sample: Record, is_warm: bool) -> None:
-        totals = _totals(sample)
-        mask = (int(sample["mask"], 16) & self._bits > 0).astype(np.float64)
+        totals, mask = _totals(sample), self._mask(sample)
         window, fetched = totals - head.totals, (totals + head.totals)[MISSES] / 2 / self._way_lines
         # A warm task may have filled its ways before we began to watch.
         self._lines.setdefault(vcpu, mask * is_warm)
@@ -93,7 +95,10 @@ class Watcher:
             if not sample["last"]:
                 continue
             del self._heads[vcpu]
-            if vcpu not in warm:
+            if vcpu in warm:
+                # It has fetched whatever it has a use for, even if that fills few of its ways.
+                self._lines[vcpu] = np.maximum(self._lines[vcpu], self._mask(sample))
+            else:
                 del self._lines[vcpu]
             if head.is_whole and head.rows and not sample["status"]:
                 yield Job(vcpu, *map(np.array, zip(*head.rows, strict=True)))

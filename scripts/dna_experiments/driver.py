@@ -213,24 +213,35 @@ class Driver:
             rates[release.bound[_vcpu_of(task)].task.program] = round(instructions / elapsed_s)
         return rates
 
-    def run_unrecorded(self, bindings: Sequence[Binding], is_cold: bool = False) -> None:
+    def run_unrecorded(self, bindings: Sequence[Binding]) -> None:
         """Run tasks that have a `single_job` each, to prepare their vCPUs."""
-        release = _Release(self._bind(bindings), SINGLE_JOB_PERIOD_US / 1e6, is_cold=is_cold)
+        release = _Release(self._bind(bindings), SINGLE_JOB_PERIOD_US / 1e6)
         self.xen.xl("dna-release", *release.options())
         self._wait(release)
         self._unbind(bindings)
 
-    def _start_loops(self, bindings: Sequence[Binding]) -> None:
-        """Give each loop its set-up and then one job, which pays for touching its pages first.
+    def _start_loops(
+        self, bindings: Sequence[Binding], loops: Collection[str], variant: Variant
+    ) -> None:
+        """Give each loop its set-up, and then one job from empty caches under the variant.
 
-        This starts from empty caches and comes before the variant is applied, so that every
-        variant finds the same contents in the cache.
+        That leaves its lines in its own ways, as they would be in a system that had been running.
+        The other tasks are bound too, since they decide those ways, but begin too late for a job.
         """
-        jobs = [
-            Binding(b.domain, b.vcpu, single_job(b.task.program, b.task.core)) for b in bindings
+        own = [binding for binding in bindings if binding.task.program in loops]
+        self.run_unrecorded(
+            [Binding(b.domain, b.vcpu, single_job(b.task.program, b.task.core)) for b in own]
+        )
+        timed = [
+            b._replace(task=b.task._replace(start_us=0 if b in own else 2, stop_us=0), awaited=True)
+            for b in bindings
         ]
-        self.run_unrecorded(jobs, is_cold=True)
-        self.run_unrecorded(jobs)
+        release = _Release(self._bind(timed), duration_s=1e-6, is_cold=True)
+        self.apply(variant)
+        self.xen.xl("dna-release", *release.options())
+        self._wait(release)
+        self._unbind(timed)
+        self.revert(variant)
 
     def run(
         self,
@@ -245,8 +256,8 @@ class Driver:
         `count` asks for the tasks' throughput. `loops` names the programs that are loops, none of
         which may be running yet. `to_learn` names those whose tables are learnt as they run.
         """
-        if looping := [binding for binding in bindings if binding.task.program in loops]:
-            self._start_loops(looping)
+        if looping := any(binding.task.program in loops for binding in bindings):
+            self._start_loops(bindings, loops, spec.variant)
         xen, variant, throughput = self.xen, spec.variant, {}
         release = _Release(
             self._bind(bindings), spec.duration_s, spec.log_decisions, is_cold=not looping

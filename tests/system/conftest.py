@@ -25,9 +25,9 @@ SCRIPTS = {
     "bench-aloud": "/opt/cache-bench/cache-bench 1024 100; echo it has ended >&2; exit 1",
     "power-off": "poweroff -f",
     "failing": "echo no luck >&2; exit 7",
-    # Its jobs are the same for the first 30, and three times as long from then on.
+    # Its jobs are the same for the first 48, and three times as long from then on.
     "drifting": "n=0; read n </tmp/n; echo $((n + 1)) >/tmp/n; "
-    "exec /opt/static/controller 8 1 $((n < 30 ? 8000 : 32000))",
+    "exec /opt/static/controller 8 1 $((n < 48 ? 8000 : 32000))",
     # Flipping a static key makes Linux interrupt every vCPU and spin until each has answered.
     "needs-siblings": "for n in 1 0; do echo $n >/proc/sys/kernel/sched_schedstats; done",
 }

@@ -57,7 +57,8 @@ def test_each_event_gets_one_job_and_jobs_keep_their_gap(started):
         releases = [job["release_ns"] for job in of(vcpu, jobs)]
         assert len(releases) == 6
         gaps = [later - earlier for earlier, later in pairwise(releases)]
-        assert gaps[:2] == gaps[3:] == [GAP, GAP]
+        # An event that waited out the gap beside a busy job needs housekeeping to trigger its own.
+        assert all(GAP <= gap < GAP + (MS if vcpu == 2 else 1) for gap in gaps[:2] + gaps[3:])
         for first, source in zip(releases[::3], of(3, jobs), strict=True):
             assert source["start_ns"] < first < source["finish_ns"] + MS
     assert "".join(re.findall(r"event (.)", said)) == "abcabc"

@@ -100,7 +100,7 @@ def test_a_bad_setting_is_named(read, start, setting, reason):
 
 @BOTH
 @pytest.mark.parametrize("is_loop", [True, False])
-def test_a_loop_starts_afresh_and_from_empty_caches_before_the_policy(read, start, is_loop):
+def test_a_loop_starts_afresh_and_fills_empty_caches_under_the_policy(read, start, is_loop):
     plan, program = read(f"{start}loop = {str(is_loop).lower()}")
     xen = Xen(dom0 := Dom0())
     xen.cpus = [1, 2, 3, 4]
@@ -113,5 +113,5 @@ def test_a_loop_starts_afresh_and_from_empty_caches_before_the_policy(read, star
             steps.append(bound + " from cold" * ("--cold" in words))
         elif words[-1:] == ["even"]:
             steps.append("even")
-    as_loop = [NOTHING.name, "job from cold", "job", "even", "job"]
+    as_loop = [NOTHING.name, "job", "even", "job from cold", "even", "job"]
     assert steps == (as_loop if is_loop else ["even", "job from cold"])

@@ -135,7 +135,7 @@ def test_a_final_table_hopes_for_nothing():
 
 
 @pytest.mark.parametrize(
-    "change", [{"length": 30 * MS}, {"misses_at": lambda ways, done: 0.012}], ids=str
+    "change", [{"length": 30 * MS}, {"misses_at": lambda ways, done: 0.012}], ids=min
 )
 def test_a_program_that_drifts_is_learnt_again_but_one_odd_job_changes_nothing(change):
     host = Host(100)

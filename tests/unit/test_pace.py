@@ -211,7 +211,7 @@ def test_a_plan_that_leaves_a_busy_core_nothing_is_illegal():
     assert lib.dna_decide(native.find_policy("even"), state, out) and out[1].ways == 3
 
 
-def test_a_job_far_faster_than_its_table_gets_the_same_share_throughout():
+def test_a_job_far_faster_than_its_table_never_seems_urgent():
     """At this speed, 32 bits of its table's nanoseconds would wrap round to a divisor of zero."""
     jobs = [Job(steady(lambda w, b: 3_125_000 * w), slack_ns=30_000 * MS) for _ in range(2)]
     state, _ = native._planned("pace", Limits(), 2, [], None)
@@ -223,4 +223,15 @@ def test_a_job_far_faster_than_its_table_gets_the_same_share_throughout():
             state.cores[core] = seen | {"slack": 30_000 * MS, "demand": native.ONE // 2}
         assert not lib.dna_decide(native.find_policy("pace"), state, found)
         ways.append(found[0].ways)
-    assert set(ways[20:]) == {3}
+    assert max(ways[20:]) <= 5
+
+
+@pytest.mark.parametrize(("period_ms", "is_spared"), [(10, True), (4, False)])
+def test_a_core_with_most_deadlines_is_given_up_only_if_it_is_hopeless(period_ms, is_spared):
+    """The quick task takes 5 ms with everything. Its first job is so long that it ends late."""
+    quick = load(make_table(lambda w, b: [(5e6, 1e8 * min(w, 10))]))
+    slow = load(make_table(lambda w, b: [(1e8, 6e8 + 2e7 * w)]))
+    lengths = np.array([6.0, *[1] * 99])
+    tasks = [periodic(quick, 0, period_ms, 100)._replace(lengths=lengths)]
+    _, log = simulate("pace", Limits(), 2, [*tasks, periodic(slow, 1, 130, 8)], (20 * MS, 30 * MS))
+    assert set(log["ways"][log["core"] == 0]) == {10 if is_spared else 3}

@@ -165,7 +165,7 @@ static int loop_start(const struct command *command, const struct passwd *user,
 
     if ( socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) ||
          (loop.pid = fork()) < 0 )
-        err(1, "cannot start the loop");
+        err(1, "cannot start the loop, which needs the kernel's CONFIG_UNIX");
     if ( !loop.pid )
     {
         /* Another user must not be able to type at our terminal. */

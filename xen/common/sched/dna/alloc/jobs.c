@@ -145,9 +145,13 @@ struct dna_due dna_due_of(const struct dna_jobs *jobs,
     int64_t usual = table->varies ? whole * mean_length(table) / DNA_ONE
                                   : whole * DNA_ONE / scale;
 
+    /*
+     * A warm task needs its ways between its jobs as much as in them, so its
+     * demand never falls below what it is at a release.
+     */
     return (struct dna_due){
         dna_head_deadline(jobs), work * DNA_ONE / scale,
-        ratio(usual, jobs->period),
+        ratio(usual, table->is_warm ? jobs->deadline : jobs->period),
     };
 }
 

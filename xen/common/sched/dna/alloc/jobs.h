@@ -82,11 +82,11 @@ static inline bool dna_waits_behind(const struct dna_jobs *jobs,
  * Giving a core's share away and taking it back moves the other cores' masks
  * twice.  So if its next job comes within this time, the policy is shown that
  * job early.  A task whose jobs start warm would lose its lines too, so it
- * keeps its share for longer.  @table may be NULL.
+ * keeps its share for longer.  So does one with no @table, which may be warm.
  */
 static inline int64_t dna_brief_idle_ns(const struct dna_table *table)
 {
-    return table && table->is_warm ? 50000000 : 2000000;
+    return !table || table->is_warm ? 50000000 : 2000000;
 }
 
 static inline bool dna_head_is_imminent(const struct dna_jobs *jobs,

@@ -196,6 +196,13 @@ void pace_share_bandwidth(const struct dna_state *state, struct busy *busy,
     {
         wants[i].harm = (exposure - wants[i].exposure) * wait / DNA_ONE;
         busy[i].share->bandwidth = limits->min_bandwidth;
+
+        /* One throttling would make it late, so do not rely on its table. */
+        if ( busy[i].is_due && !busy[i].is_resting )
+        {
+            busy[i].share->bandwidth = total / nr;
+            spare -= total / nr - limits->min_bandwidth;
+        }
         make_offer(state, &busy[i], &wants[i]);
     }
 

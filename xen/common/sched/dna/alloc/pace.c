@@ -58,6 +58,7 @@ struct memory {
     int64_t last, next_plan, next_triage;
     uint32_t lost;                  /* a bit for each core that is given up */
     uint32_t pinned;                /* and for each that keeps its fixed share */
+    uint32_t spared;                /* and for one that is never given up */
     unsigned int nr_used;           /* cores that have tasks */
     bool fell_back;
     struct pace_core cores[DNA_MAX_CORES];
@@ -171,6 +172,7 @@ static void triage(const struct dna_state *state, struct memory *memory)
 
     if ( nr_pressed > 1 && nr_pressed * 4 >= memory->nr_used * 3 )
         behind = kept;
+    behind &= ~memory->spared;
     if ( behind )
     {
         memory->lost |= 1U << costliest(memory, behind);
@@ -292,6 +294,7 @@ static void cf_check decide(struct dna_state *state, struct dna_share *shares)
         if ( pinned >> i & 1 )
         {
             skipped += shares[i].ways;
+            *core = (struct pace_core){ .warm = shares[i].ways * DNA_ONE };
             continue;
         }
 
@@ -311,13 +314,18 @@ static void cf_check decide(struct dna_state *state, struct dna_share *shares)
             .had = without(state->layout.last[i], skipped),
             .is_new = fresh && !running->done && !is_warm,
             .is_resting = running->wait > 2 * state->tick,
+            .is_due = running->slack > 0 &&
+                      running->slack - running->wait <= 2 * state->tick,
             .space = dna_cursor_scratch(running->job),
         };
 
-        /* A job that was preempted has probably lost its lines. */
-        if ( fresh )
+        /*
+         * A job that was preempted has probably lost its lines.  A warm task
+         * whose core was pinned until now still has them.
+         */
+        if ( fresh && (core->task || !is_warm) )
             core->warm = 0;
-        else if ( running->retired && !running->fresh )
+        else if ( !fresh && running->retired && !running->fresh )
             observe(&busy[nr], running->retired -
                                min64(core->retired, running->retired), elapsed);
         core->task = running->job;
@@ -352,6 +360,12 @@ static void cf_check decide(struct dna_state *state, struct dna_share *shares)
     pace_share_bandwidth(state, busy, nr, left.bandwidth);
 }
 
+/* In millionths of a job in each second. */
+static uint64_t job_rate(const struct dna_load *task)
+{
+    return DNA_MILLION * DNA_NS_PER_S / task->period + 1;
+}
+
 /*
  * Find each core's mean time for a job with an even share, for triage().  Pin
  * the cores where that is unknown.
@@ -380,8 +394,7 @@ static void rank(struct dna_state *state, const struct dna_load *tasks,
         cell = dna_table_cell(task->table, state->limits.ways / nr,
                               state->limits.bandwidth / nr);
         load[task->core] += dna_part(cell->mean_ns, task->period, DNA_MILLION);
-        /* These are millionths of a job in each second. */
-        jobs[task->core] += DNA_MILLION * DNA_NS_PER_S / task->period + 1;
+        jobs[task->core] += job_rate(task);
     }
 
     for ( memory->nr_used = i = 0; i < nr; i++ )
@@ -392,13 +405,43 @@ static void rank(struct dna_state *state, const struct dna_load *tasks,
     }
 }
 
+/*
+ * The bit of a core that has over two thirds of all deadlines, unless it could
+ * not keep up even with everything.  Giving that up would lose more deadlines
+ * than it saved.  A learnt table's time with everything may be only a guess.
+ */
+static uint32_t worth_sparing(const struct dna_limits *limits,
+                              const struct dna_load *tasks, unsigned int nr)
+{
+    uint64_t load[DNA_MAX_CORES] = { 0 }, jobs[DNA_MAX_CORES] = { 0 }, all = 0;
+    const struct dna_load *task;
+    unsigned int i;
+
+    for ( task = tasks; task < tasks + nr; task++ )
+    {
+        jobs[task->core] += job_rate(task);
+        all += job_rate(task);
+        if ( task->table && !task->table->is_learnt )
+            load[task->core] += dna_part(
+                dna_table_cell(task->table, limits->ways,
+                               limits->bandwidth)->mean_ns,
+                task->period, DNA_MILLION);
+    }
+
+    for ( i = 0; i < DNA_MAX_CORES; i++ )
+        if ( 3 * jobs[i] > 2 * all && load[i] < DNA_MILLION )
+            return 1U << i;
+
+    return 0;
+}
+
 enum { SHARES, FIRST_CORE };    /* the stages of a plan */
 
 /* Find vC2M's shares, and then test one core in each step. */
 static bool cf_check plan(struct dna_state *state, const struct dna_load *tasks,
                           unsigned int nr_tasks, struct dna_plan_space *space)
 {
-    const struct memory *memory = (void *)state->memory;
+    struct memory *memory = (void *)state->memory;
     unsigned int core;
 
     if ( !space->step )
@@ -406,6 +449,7 @@ static bool cf_check plan(struct dna_state *state, const struct dna_load *tasks,
         state->guaranteed = false;
         space->stage = SHARES;
         rank(state, tasks, nr_tasks);
+        memory->spared = worth_sparing(&state->limits, tasks, nr_tasks);
     }
     if ( memory->pinned )
         return dna_policy_even.plan(state, tasks, nr_tasks, space);

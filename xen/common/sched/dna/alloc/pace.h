@@ -34,6 +34,7 @@ struct busy {
     struct dna_range had;           /* its ways until now, among pace's own */
     bool is_new;                    /* its job has not begun, and starts cold */
     bool is_resting;                /* its job is not released before long */
+    bool is_due;                    /* it has only two ticks to run in */
     uint32_t weight;                /* at most DNA_ONE */
     void *space;                    /* from dna_cursor_scratch() */
 };
