@@ -165,7 +165,7 @@ def test_jobs_that_differ_give_a_spread_and_are_no_drift():
     for number in range(40):
         teach(host, learner, [10], length=(16 if number % 4 == 3 else 4) * MS)
     table = host.table(0)
-    assert table.lengths == (0.25,) * 11 + (1,) * 5 and table.is_warm
+    assert table.lengths == (0.25,) * 12 + (1,) * 4 and table.is_warm
     assert host.ms(0, 10) == pytest.approx(16 * 1.12, rel=0.01)
     assert "drifted" not in [state for _, state in host.loaded]
 
@@ -180,8 +180,8 @@ def test_failed_jobs_and_those_under_another_policy_teach_nothing_and_a_new_rele
     host.samples.clear()
     learner.step()
     assert not host.loaded and host.info["sample_us"]
-    teach(host, learner, [10] * 2)
-    assert host.table(0).notes == {"jobs": 2, "tried_ways": [10, 10]}
+    teach(host, learner, [10] * 3)
+    assert host.table(0).notes == {"jobs": 3, "tried_ways": [10, 10]}
     learner.__exit__()
     assert not host.info["sample_us"]
 

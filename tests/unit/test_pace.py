@@ -10,6 +10,7 @@ from dna_allocator.native import Job, Limits
 from dna_allocator.simulate import Periodic, simulate
 from dna_core.errors import DnaError
 from dna_phasegen import write_table
+from dna_tables.table import Platform
 from helpers import SHIPPED, dna, dna_refuses, load, make_table, rows_of
 
 MS = 10**6
@@ -229,9 +230,10 @@ def test_a_job_far_faster_than_its_table_never_seems_urgent():
 @pytest.mark.parametrize(("period_ms", "is_spared"), [(10, True), (4, False)])
 def test_a_core_with_most_deadlines_is_given_up_only_if_it_is_hopeless(period_ms, is_spared):
     """The quick task takes 5 ms with everything. Its first job is so long that it ends late."""
-    quick = load(make_table(lambda w, b: [(5e6, 1e8 * min(w, 10))]))
+    small_ways = Platform("A Xeon", 16, 70)
+    quick = load(make_table(lambda w, b: [(5e6, 1e8 * min(w, 10))], platform=small_ways))
     slow = load(make_table(lambda w, b: [(1e8, 6e8 + 2e7 * w)]))
     lengths = np.array([6.0, *[1] * 99])
-    tasks = [periodic(quick, 0, period_ms, 100)._replace(lengths=lengths)]
-    _, log = simulate("pace", Limits(), 2, [*tasks, periodic(slow, 1, 130, 8)], (20 * MS, 30 * MS))
+    tasks = [periodic(quick, 0, period_ms, 100)._replace(lengths=lengths, way_kib=0)]
+    _, log = simulate("pace", Limits(), 2, [*tasks, periodic(slow, 1, 130, 8)], (40 * MS, 45 * MS))
     assert set(log["ways"][log["core"] == 0]) == {10 if is_spared else 3}
