@@ -41,11 +41,12 @@ def test_pace_serves_the_core_in_more_trouble():
     assert [share.ways for share in shares("pace", tight, loose)] == [17, 3]
 
 
-def test_pace_gives_up_on_a_core_that_is_far_behind():
+def test_pace_gives_up_on_a_core_that_is_far_behind_but_only_while_another_is_short_of_time():
     table = steady(lambda w, b: 5e7 * w)
-    lost, sound = Job(table, 0, -5000 * MS), Job(table, 0, 1500 * MS)
-    assert shares("pace", lost, sound)[0].ways == 3
-    assert shares("pace", lost, sound, give_up=0)[0].ways == 17
+    lost, short, sound = (Job(table, 0, ms * MS) for ms in (-5000, 950, 1500))
+    assert shares("pace", lost, short)[0].ways == 3
+    assert shares("pace", lost, short, give_up=0)[0].ways == 17
+    assert shares("pace", lost, sound)[0].ways == 17
 
 
 def test_headroom_puts_a_core_near_full_load_before_one_that_is_late():

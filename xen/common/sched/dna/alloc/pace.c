@@ -39,6 +39,7 @@ static const struct dna_param params[] = {
 #define TOP_URGENCY     (DNA_ONE * 140 / 100)
 #define LATE_URGENCY    (DNA_ONE * 120 / 100)
 #define PRESSED_URGENCY (DNA_ONE * 116 / 100)
+#define CATCH_UP_URGENCY (DNA_ONE * 90 / 100)
 #define LOST_URGENCY    (DNA_ONE * 20 / 100)
 
 /* A core's speed is observed over about this long. */
@@ -178,6 +179,21 @@ static void triage(const struct dna_state *state, struct memory *memory)
         memory->lost |= 1U << costliest(memory, behind);
         memory->next_triage = state->now + TRIAGE_GAP_NS;
     }
+}
+
+/* While all the others keep up, the lost cores may work off their backlogs. */
+static void let_catch_up(const struct memory *memory, struct busy *busy,
+                         unsigned int nr)
+{
+    unsigned int i;
+
+    for ( i = 0; i < nr; i++ )
+        if ( busy[i].weight > DNA_ONE )
+            return;
+
+    for ( i = 0; i < nr; i++ )
+        if ( memory->lost >> (busy[i].core - memory->cores) & 1 )
+            busy[i].weight = CATCH_UP_URGENCY;
 }
 
 /* A weight is the urgency relative to the greatest, squared `urgency` times. */
@@ -348,6 +364,8 @@ static void cf_check decide(struct dna_state *state, struct dna_share *shares)
     if ( !nr )
         return;
 
+    if ( memory->lost )
+        let_catch_up(memory, busy, nr);
     weigh(state, busy, nr);
     if ( replan )
     {
