@@ -236,5 +236,5 @@ def test_a_core_with_most_deadlines_is_given_up_only_if_it_is_hopeless(period_ms
     slow = load(make_table(lambda w, b: [(1e8, 6e8 + 2e7 * w)]))
     lengths = np.array([6.0, *[1] * 99])
     tasks = [periodic(quick, 0, period_ms, 100)._replace(lengths=lengths, way_kib=0)]
-    _, log = simulate("pace", Limits(), 2, [*tasks, periodic(slow, 1, 130, 8)], (40 * MS, 45 * MS))
+    _, log = simulate("pace", Limits(), 2, [*tasks, periodic(slow, 1, 105, 8)], (40 * MS, 45 * MS))
     assert set(log["ways"][log["core"] == 0]) == {10 if is_spared else 3}
