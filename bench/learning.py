@@ -23,7 +23,13 @@ SETS: dict[str, Tasks] = {
         ("vpxdec", 130, 2),
         ("bzip2-log", 130, 3),
     ],
-    "preempting": [
+    # Even shares only just suffice for these, so a try with fewer ways could cost a deadline.
+    "tight": [("awk-log", 95, 0), ("vpxdec", 116, 1), ("bzip2-log", 106, 2), ("awk-log", 100, 3)],
+    "shared-core": [
+        *(("frame-loop", 25, 0), ("awk-log", 150, 0), ("cache-bench", 150, 1)),
+        *(("vpxdec", 150, 2), ("bzip2-log", 130, 3)),
+    ],
+    "overloaded": [
         *(("cache-bench", 160, 0), ("frame-loop", 10, 0), ("player", 170, 1)),
         *(("awk-log", 150, 2), ("frame-loop", 15, 2), ("vpxdec", 140, 3)),
     ],

@@ -23,8 +23,8 @@ WARM_PERIOD_NS = 50 * 10**6
 """Samples do not show whether a task lives on between jobs. Up to this period it is taken to."""
 FULL = 0.9
 """A core has slack if its load stays below this, even with what is feared of fewer ways."""
-UNAFFECTED = 1.02
-"""So does one whose load would rise by less than this factor."""
+HOPELESS, UNAFFECTED = 1.1, 1.02
+"""So does one whose load is above the first anyway, and would rise by less than the second."""
 
 
 class ProgramId(NamedTuple):
@@ -115,10 +115,14 @@ class Learner:
                 students[job.vcpu].add(job)
 
     def _predict(
-        self, program: ProgramId, estimate: Estimate, may_lose: bool = False, spare_ways: int = 0
+        self,
+        program: ProgramId,
+        estimate: Estimate,
+        safe_ways: int | None = None,
+        spare_ways: int = 0,
     ) -> Prediction:
         length, _ = spread_of(self._students[program].evidence.lengths)
-        misses = guessed_misses(estimate, may_lose, spare_ways)
+        misses = guessed_misses(estimate, safe_ways, spare_ways)
         return Prediction(estimate, misses, length, self._platform.unit_mbps)
 
     def _spare_ways(self) -> dict[int, int]:
@@ -134,21 +138,22 @@ class Learner:
                 for each in choices:
                     ns = feared.mean_ns((each, bandwidth)) if feared else float("inf")
                     loads[task["cpu"]][each] += WORST * ns / task["deadline_ns"]
-        return {
-            cpu: sum(load[w] < max(FULL, UNAFFECTED * load[ways]) for w in choices[1:])
-            for cpu, load in loads.items()
-        }
+        spare = {}
+        for cpu, load in loads.items():
+            limit = UNAFFECTED * load[ways] if load[ways] > HOPELESS else FULL
+            spare[cpu] = sum(load[each] < limit for each in choices[1:])
+        return spare
 
     def _table(self, program: ProgramId, estimate: Estimate, spare: dict[int, int]) -> Table:
         student, tasks = self._students[program], self._tasks[program]
         cpus, is_trial = {task["cpu"] for task in tasks}, student.state != LEARNT
-        most = max(self._grid[0] // len(spare) - self._policy["min_ways"], 1)
-        may_lose = is_trial and all(spare[cpu] == most for cpu in cpus)
+        even = self._grid[0] // len(spare)
+        safe_ways = even - min(spare[cpu] for cpu in cpus) if is_trial else None
         from_others = max(sum(spare.values()) - spare[cpu] for cpu in cpus) * is_trial
         name = f"d{program.domid}v{min(task['vcpu'] for task in tasks)}-{program.name}"[:31]
         return Table(
             name=self.tables[program].name if program in self.tables else name,
-            cells=self._predict(program, estimate, may_lose, from_others).cells(self._grid),
+            cells=self._predict(program, estimate, safe_ways, from_others).cells(self._grid),
             platform=self._platform,
             notes={
                 "jobs": student.evidence.jobs,

@@ -23,17 +23,17 @@ WORST = 1.03
 """A worst time over its mean. Jobs that had changing shares cannot show the real one."""
 
 
-def guessed_misses(estimate: Estimate, may_lose: bool, spare_ways: int) -> Floats:
+def guessed_misses(estimate: Estimate, safe_ways: int | None, spare_ways: int) -> Floats:
     """The misses of an instruction, by stretch and ways.
 
-    With fewer ways than were tried, a task that `may_lose` time is hoped to lose none. Any other is
-    feared to lose its hits twice as fast as its ways. With up to `spare_ways` more than were tried,
-    the misses are hoped to fall as the ways grow.
+    Below `safe_ways`, which by default are the fewest that were tried, a task is feared to lose its
+    hits twice as fast as its ways. Above them it is hoped to lose no more than was seen. With up to
+    `spare_ways` more than were tried, the misses are hoped to fall as the ways grow.
     """
-    fewest, most = estimate.tried[0], estimate.tried[-1]
+    fewest, most = safe_ways or estimate.tried[0], estimate.tried[-1]
     ways = np.arange(1, estimate.misses.shape[1] + 1)
     hits = np.maximum(estimate.references - estimate.misses, 0)
-    lost = np.clip(2 * (1 - ways / fewest), 0, 1) * (not may_lose)
+    lost = np.clip(2 * (1 - ways / fewest), 0, 1)
     return np.asarray((estimate.misses + lost * hits) * most / ways.clip(most, most + spare_ways))
 
 

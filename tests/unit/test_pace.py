@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """pace and ucp, and what every policy gets from the interface."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from dna_allocator._native import ffi, lib
@@ -238,3 +240,13 @@ def test_a_core_with_most_deadlines_is_given_up_only_if_it_is_hopeless(period_ms
     tasks = [periodic(quick, 0, period_ms, 100)._replace(lengths=lengths, way_kib=0)]
     _, log = simulate("pace", Limits(), 2, [*tasks, periodic(slow, 1, 105, 8)], (40 * MS, 45 * MS))
     assert set(log["ways"][log["core"] == 0]) == {10 if is_spared else 3}
+
+
+@pytest.mark.parametrize(
+    ("is_learnt", "period_ms", "ways"), [(True, 105, 10), (True, 130, 3), (False, 105, 3)]
+)
+def test_a_tight_core_with_a_learnt_table_lends_nothing(is_learnt, period_ms, ways):
+    flat = replace(make_table(lambda w, b: [(1e8, 1e9)]), is_learnt=is_learnt)
+    tasks = [periodic(load(flat), 0, period_ms), periodic(steady(lambda w, b: 5e7 * w), 1, 1000)]
+    _, log = simulate("pace", Limits(), 2, tasks, (0, 50 * MS))
+    assert set(log["ways"][log["core"] == 0]) == {ways}

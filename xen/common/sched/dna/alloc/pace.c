@@ -6,11 +6,10 @@
  * charging for the lines that a move would lose.  Bandwidth moves for free, and
  * is shared out at every tick.  If the tasks pass the static test at vC2M's
  * shares, it goes back to those whenever a core has no time to spare.
- * A core with a task that has no table is pinned: it keeps an even share.
+ * A core whose tables are missing or too unsure is pinned to an even share.
  * docs/policies.md has the reasons.
  */
 
-#include "bound.h"
 #include "pace.h"
 
 static const struct dna_param params[] = {
@@ -54,16 +53,6 @@ static const struct dna_param params[] = {
 
 /* For a table of unknown origin: the paper's 2 MiB at 70 MB/s. */
 #define DEFAULT_FILL_NS 30000000
-
-struct memory {
-    int64_t last, next_plan, next_triage;
-    uint32_t lost;                  /* a bit for each core that is given up */
-    uint32_t pinned;                /* and for each that keeps its fixed share */
-    uint32_t spared;                /* and for one that is never given up */
-    unsigned int nr_used;           /* cores that have tasks */
-    bool fell_back;
-    struct pace_core cores[DNA_MAX_CORES];
-};
 
 _Static_assert(sizeof(struct memory) <= DNA_MEMORY_BYTES, "too little memory");
 
@@ -378,115 +367,6 @@ static void cf_check decide(struct dna_state *state, struct dna_share *shares)
     pace_share_bandwidth(state, busy, nr, left.bandwidth);
 }
 
-/* In millionths of a job in each second. */
-static uint64_t job_rate(const struct dna_load *task)
-{
-    return DNA_MILLION * DNA_NS_PER_S / task->period + 1;
-}
-
-/*
- * Find each core's mean time for a job with an even share, for triage().  Pin
- * the cores where that is unknown.
- */
-static void rank(struct dna_state *state, const struct dna_load *tasks,
-                 unsigned int nr_tasks)
-{
-    struct memory *memory = (void *)state->memory;
-    uint64_t load[DNA_MAX_CORES] = { 0 }, jobs[DNA_MAX_CORES] = { 0 };
-    unsigned int i, nr = state->nr_cores;
-
-    /* Tables can change while jobs run, and with them the pinned cores. */
-    memory->next_plan = 0;
-
-    for ( memory->pinned = i = 0; i < nr_tasks; i++ )
-    {
-        const struct dna_load *task = &tasks[i];
-        const struct dna_cell *cell;
-
-        if ( !task->table )
-        {
-            memory->pinned |= 1U << task->core;
-            continue;
-        }
-
-        cell = dna_table_cell(task->table, state->limits.ways / nr,
-                              state->limits.bandwidth / nr);
-        load[task->core] += dna_part(cell->mean_ns, task->period, DNA_MILLION);
-        jobs[task->core] += job_rate(task);
-    }
-
-    for ( memory->nr_used = i = 0; i < nr; i++ )
-    {
-        memory->cores[i].job_us = min64(load[i] * DNA_MILLION / (jobs[i] ?: 1),
-                                        ~0U);
-        memory->nr_used += !!jobs[i];
-    }
-}
-
-/*
- * The bit of a core that has over two thirds of all deadlines, unless it could
- * not keep up even with everything.  Giving that up would lose more deadlines
- * than it saved.  A learnt table's time with everything may be only a guess.
- */
-static uint32_t worth_sparing(const struct dna_limits *limits,
-                              const struct dna_load *tasks, unsigned int nr)
-{
-    uint64_t load[DNA_MAX_CORES] = { 0 }, jobs[DNA_MAX_CORES] = { 0 }, all = 0;
-    const struct dna_load *task;
-    unsigned int i;
-
-    for ( task = tasks; task < tasks + nr; task++ )
-    {
-        jobs[task->core] += job_rate(task);
-        all += job_rate(task);
-        if ( task->table && !task->table->is_learnt )
-            load[task->core] += dna_part(
-                dna_table_cell(task->table, limits->ways,
-                               limits->bandwidth)->mean_ns,
-                task->period, DNA_MILLION);
-    }
-
-    for ( i = 0; i < DNA_MAX_CORES; i++ )
-        if ( 3 * jobs[i] > 2 * all && load[i] < DNA_MILLION )
-            return 1U << i;
-
-    return 0;
-}
-
-enum { SHARES, FIRST_CORE };    /* the stages of a plan */
-
-/* Find vC2M's shares, and then test one core in each step. */
-static bool cf_check plan(struct dna_state *state, const struct dna_load *tasks,
-                          unsigned int nr_tasks, struct dna_plan_space *space)
-{
-    struct memory *memory = (void *)state->memory;
-    unsigned int core;
-
-    if ( !space->step )
-    {
-        state->guaranteed = false;
-        space->stage = SHARES;
-        rank(state, tasks, nr_tasks);
-        memory->spared = worth_sparing(&state->limits, tasks, nr_tasks);
-    }
-    if ( memory->pinned )
-        return dna_policy_even.plan(state, tasks, nr_tasks, space);
-
-    if ( space->stage == SHARES )
-    {
-        space->stage += dna_policy_vc2m.plan(state, tasks, nr_tasks, space);
-        return false;
-    }
-
-    core = space->stage++ - FIRST_CORE;
-    if ( core < state->nr_cores )
-        return !dna_test_core(state, core, tasks, nr_tasks).passes;
-
-    state->guaranteed = nr_tasks;
-
-    return true;
-}
-
 const struct dna_policy dna_policy_pace = {
     .name         = "pace",
     .params       = params,
@@ -494,6 +374,6 @@ const struct dna_policy dna_policy_pace = {
     .needs_demand = true,
     .skips_rates  = true,
     .scales       = true,
-    .plan         = plan,
+    .plan         = pace_plan,
     .decide       = decide,
 };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What the three files of pace share.  pace.c describes the policy. */
+/* What the files of pace share.  pace.c describes the policy. */
 
 #ifndef __DNA_PACE_H__
 #define __DNA_PACE_H__
@@ -23,6 +23,17 @@ struct pace_core {
     /* Its recent time, and what the same work would take with everything. */
     uint32_t taken_ns, soonest_ns;
     uint32_t job_us;                /* see rank() */
+};
+
+/* What is kept in state->memory. */
+struct memory {
+    int64_t last, next_plan, next_triage;
+    uint32_t lost;                  /* a bit for each core that is given up */
+    uint32_t pinned;                /* and for each that keeps its fixed share */
+    uint32_t spared;                /* and for one that is never given up */
+    unsigned int nr_used;           /* cores that have tasks */
+    bool fell_back;
+    struct pace_core cores[DNA_MAX_CORES];
 };
 
 /* A core with a job.  They are listed in the order of their masks. */
@@ -49,6 +60,9 @@ static inline uint32_t speed(uint64_t a, uint64_t b)
 {
     return min64(a * DNA_ONE / (b ?: 1), MAX_SPEED * DNA_ONE);
 }
+
+bool cf_check pace_plan(struct dna_state *state, const struct dna_load *tasks,
+                        unsigned int nr_tasks, struct dna_plan_space *space);
 
 /* These divide @total among the @nr cores. */
 void pace_plan_ways(const struct dna_state *state, struct busy *busy,
