@@ -4,6 +4,7 @@
 Each table is safe to keep, so nothing needs to be undone if the learner dies.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, Self
@@ -43,15 +44,13 @@ class Lesson(NamedTuple):
 
 
 def _program_of(task: Record) -> ProgramId:
-    return ProgramId(task["domid"], task["program"] or f"vcpu{task['vcpu']}")
+    """A name for LITMUS^RT ends in its timing, which is left out."""
+    name = re.sub(r"\+[\d-]+$", "", task["program"] or "")
+    return ProgramId(task["domid"], name or f"vcpu{task['vcpu']}")
 
 
 def _vcpu_of(task: Record) -> VcpuId:
     return task["domid"], task["vcpu"]
-
-
-def _is_warm(tasks: Sequence[Record]) -> bool:
-    return all(task["period_ns"] <= WARM_PERIOD_NS for task in tasks)
 
 
 class Learner:
@@ -59,9 +58,14 @@ class Learner:
 
     POLL_MS = 100
 
-    def __init__(self, xen: Xen, only: Collection[str] | None = None) -> None:
-        """If `only` names some programs, the others keep their tables even if they drift."""
-        self._xen, self._only = xen, only
+    def __init__(
+        self, xen: Xen, only: Collection[str] | None = None, loops: Collection[str] | None = None
+    ) -> None:
+        """If `only` names some programs, the others keep their tables even if they drift.
+
+        `loops` names the programs that are loops, if that is known.
+        """
+        self._xen, self._only, self._loops = xen, only, loops
         self.tables: dict[ProgramId, Table] = {}
         """The last that Xen was given for each program."""
         host, self._policy = xen.platform(), xen.query("policy")
@@ -79,6 +83,11 @@ class Learner:
 
     def __exit__(self, *_: object) -> None:
         self._xen.host.run(["xl", "dna-samples", "--every=0"])
+
+    def _is_warm(self, tasks: Sequence[Record]) -> bool:
+        if self._loops is not None:
+            return _program_of(tasks[0]).name in self._loops
+        return all(task["period_ns"] <= WARM_PERIOD_NS for task in tasks)
 
     def _read_tasks(self) -> None:
         self._tasks = defaultdict(list)
@@ -109,7 +118,9 @@ class Learner:
 
     def _study(self, samples: Sequence[Record]) -> None:
         students = {_vcpu_of(t): self._students[p] for p, own in self._tasks.items() for t in own}
-        warm = {_vcpu_of(task) for own in self._tasks.values() if _is_warm(own) for task in own}
+        warm = {
+            _vcpu_of(task) for own in self._tasks.values() if self._is_warm(own) for task in own
+        }
         for job in self._watcher.jobs(samples, warm):
             if job.vcpu in students:
                 students[job.vcpu].add(job)
@@ -161,7 +172,7 @@ class Learner:
             },
             counted=self._counted,
             lengths=spread_of(student.evidence.lengths)[1],
-            is_warm=_is_warm(tasks),
+            is_warm=self._is_warm(tasks),
             is_learnt=True,
         )
 

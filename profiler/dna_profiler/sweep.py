@@ -334,6 +334,7 @@ class _SweepBatch(Batch[Run, Measured]):
 def run_sweep(sweep: Sweep, folder: Path, build: Build, targets: Targets) -> None:
     """Measure whatever the folder still lacks."""
     patience = f"{sweep.timeout_s:g} s of the target's time. If it does end, raise --timeout"
+    patience += ". If it is periodic, give --loop" * (not sweep.program.is_loop)
     trials = trial.Trials([sweep.program], build.programs, patience, stdin.inherited)
     batch = _SweepBatch(sweep, folder, targets)
     with batch.opened():

@@ -87,7 +87,7 @@ def check(experiment: Path) -> None:
     for name, lack in checker.lacks.items():
         say(
             f"warning: table {name} {lack}, so no set with it can be called schedulable. "
-            "Profile it again, with --runs 3 or more"
+            "Profile it again, with --adaptive --runs 3"
         )
     plan.taskset(plan.utilizations[0], 0)  # Mistakes in written tasks come before any output.
     click.echo(f"{'utilization':12}{'taskset':8}{'policy':8}{'verdict':15}reason")

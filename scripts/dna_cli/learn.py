@@ -61,7 +61,10 @@ def learn(target: str | None, seconds: int | None, output: Path) -> None:
     with contextlib.closing(Ssh(target) if target else Local()) as host:
         xen = Xen(host)
         if host.run(["xl", "dna-info"]).returncode:
-            raise DnaError("xl dna-info fails there. Run this as root in dom0, or see dna doctor")
+            raise DnaError(
+                f"xl dna-info fails on {target or 'this machine'}. Run dna learn as root in the "
+                "dom0 of our Xen, or give --target ssh://root@HOST. dna doctor says what is wrong"
+            )
         if (policy := xen.query("policy")["policy"]) != "pace":
             raise DnaError(f"the policy there is {policy}, and tables are learnt under pace")
         xen.folder = xen.run("mktemp", "-d").strip()

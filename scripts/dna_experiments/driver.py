@@ -263,7 +263,7 @@ class Driver:
             self._bind(bindings), spec.duration_s, spec.log_decisions, is_cold=not looping
         )
         self.apply(variant)
-        learner = Learner(xen, only=to_learn) if to_learn else None
+        learner = Learner(xen, to_learn, loops) if to_learn else None
         if count:
             throughput = self._release_counting(release)
         else:

@@ -121,7 +121,7 @@ def _simulate(batch: _ResultsBatch, plan: ExperimentPlan) -> None:
         return
     seconds = simulation.estimate_s(plan, missing) / (targets.workers or cpu_count()) + REPORT_S
     estimate = f"the cluster at {targets.dask}" if targets.dask else f"about {rough_time(seconds)}"
-    say(f"{len(missing)} runs on the simulator: {estimate}")
+    say(f"{len(missing)} run{'s' * (len(missing) > 1)} on the simulator: {estimate}")
 
     # The workers draw and place the task sets, since that can take as long as simulating them.
     sets: list[list[Run]] = [list(runs) for _, runs in itertools.groupby(missing, lambda r: r[1:])]

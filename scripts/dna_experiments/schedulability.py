@@ -38,7 +38,7 @@ class Verdict(NamedTuple):
     reason: str
 
 
-def lack_of(table: Table) -> str | None:
+def lack_of(table: Table, min_ways: int) -> str | None:
     """What keeps the static test from relying on a table, if anything does."""
     sizes = table.platform.way_kib, table.platform.unit_mbps
     if table.is_learnt:
@@ -47,6 +47,8 @@ def lack_of(table: Table) -> str | None:
         return "does not say how the memory bus slows it"
     if table.notes.get("runs", 1) < 2:
         return "has one run's times and no worst"
+    if not any(cell.measured for (ways, _), cell in table.cells.items() if ways <= min_ways):
+        return f"was never measured with as few as {min_ways} ways"
     return None
 
 
@@ -123,7 +125,8 @@ def _by_simulation(plan: ExperimentPlan, spec: RunSpec) -> Verdict:
 class Checker:
     def __init__(self, plan: ExperimentPlan) -> None:
         self._plan = plan
-        lacks = {name: lack_of(from_bytes(data)) for name, data in plan.table_files.items()}
+        least = plan.limits.min_ways
+        lacks = {name: lack_of(from_bytes(data), least) for name, data in plan.table_files.items()}
         self.lacks = {name: lack for name, lack in lacks.items() if lack}
         """For each table that the static test cannot rely on, the reason."""
 

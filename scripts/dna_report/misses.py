@@ -117,8 +117,8 @@ def _listing(results: Results, listed: list[Record]) -> str:
                 *(job[key] for key in keys),
                 f"{(job['finish_ns'] - job['deadline_ns']) / 1e6:,.3f}",
                 job["late_behind"],
-                f"{job['execution_ns'] / 1e6:,.1f}",
-                f"{ns / 1e6:,.1f} ms {name}" if ns else "-",
+                f"{job['execution_ns'] / 1e6:,.3f}",
+                f"{ns / 1e6:,.3f} ms {name}" if ns else "-",
             ]
         )
     return columns(rows)

@@ -33,7 +33,11 @@ class Explained(NamedTuple):
 def _find(results: Results, outcome: Outcome, task: str, job: int) -> int:
     """The job's row."""
     if task not in (names := results.task_names(outcome)):
-        raise DnaError(f"that run has no task {shortened(task)}: its tasks are {', '.join(names)}")
+        known = ", ".join(
+            name if name == each.program else f"{name} ({each.program})"
+            for name, each in zip(names, outcome.tasks, strict=True)
+        )
+        raise DnaError(f"that run has no task {shortened(task)}: its tasks are {known}")
     rows = np.flatnonzero(outcome.jobs["task"] == names.index(task))
     if not 0 <= job < len(rows):
         known = f"its jobs are 0 to {len(rows) - 1}" if len(rows) else "none of its jobs finished"

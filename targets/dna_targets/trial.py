@@ -227,10 +227,11 @@ class Trials:
 
     def until_complete(self, batch: Callable[[], None]) -> None:
         """Call `batch` until no trial finds more. It must boot `programs`, and call `review`."""
-        for _ in range(MAX_ROUNDS):
+        for number in range(2, MAX_ROUNDS + 2):
             try:
                 return batch()
             except _IncompleteError as more:
+                say(f"Starting trial run {number}, with what the last one looked for")
                 self.programs, self._is_reviewed = more.programs, False
         raise DnaError(
             f"each of {MAX_ROUNDS} trial runs looked for more files: give dna profile their "

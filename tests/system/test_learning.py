@@ -13,7 +13,7 @@ from system.rig import late
 
 
 class Dom0:
-    """The emulator, as the machine that `dna learn` runs on. `stop` may raise before any command."""
+    """The emulator, as `dna learn`'s own machine. `stop` may raise before any command."""
 
     def __init__(self, xen, stop):
         self.xen, self.stop = xen, stop

@@ -78,6 +78,13 @@ def test_a_table_that_lacks_a_bound_never_gives_schedulable(check, change, lack)
     assert said.startswith("likely") and lack in said
 
 
+def test_nor_does_a_table_whose_times_with_few_ways_are_guesses(check):
+    table = varying()
+    cells = {config: replace(cell, measured=config[0] > 3) for config, cell in table.cells.items()}
+    said = check("vc2m", "period_ms = 100", table=replace(table, cells=cells))
+    assert said.startswith("likely") and "as few as 3 ways" in said
+
+
 def test_a_backlog_that_grows_slowly_behind_an_offset_is_not_passed(check):
     said = check("dna", "period_ms = 19.99", "period_ms = 19.99, start_s = 0.0095")
     assert said.startswith("unschedulable")

@@ -222,3 +222,11 @@ def test_the_table_of_a_task_that_has_gone_is_unloaded():
     name = host.tasks.pop(0)["table"]
     learner.step()
     assert host.unloaded == [name] and not learner.tables
+
+
+@pytest.mark.parametrize(("loops", "is_warm"), [(None, True), ([], False), (["p0"], True)])
+def test_a_short_period_makes_a_loop_only_if_nobody_knows_better(loops, is_warm):
+    host = Host(40)
+    host.tasks[0]["program"] = "p0+40000"
+    teach(host, Learner(Xen(host), ["p0"], loops).__enter__(), [10])
+    assert host.table(0).is_warm == is_warm

@@ -27,6 +27,8 @@ MAX_SCRIPT_BYTES = 1 << 20
 MAX_SIBLING_BYTES = 8 << 20
 MAX_NAMES = 10_000
 LINES_SHOWN = 6
+LOOP_ENDED = "125"
+"""The status that the runner gives a loop that exited with 0."""
 _ABSENT = re.compile(r"no such file|not found|nonexistent|can(no|')t (open|cd)", re.IGNORECASE)
 _IN_THE_IMAGE = re.compile(r"/init|/etc/(passwd|start|ld\.so\.\w+)|(/usr)?/bin/.*")
 _MODULE = re.compile(r".*/lib(64)?/.*\.(pyc?|pm|pl|rb|lua|tcl|js|so)")
@@ -177,6 +179,8 @@ def refusal(program: Program, trial: Trial) -> str | None:
     if trial["status"] not in ([], ["0"]):
         memory = ", as when it outgrows the guest's memory" * (trial["status"] == ["137"])
         ended_early = program.is_loop and not trial["looped"]
+        if ended_early and trial["status"] == [LOOP_ENDED]:
+            return "is to run as a loop, and so must never exit, but it did"
         what = "is to run as a loop, but it ended" if ended_early else "failed in the guest"
         return f"{what} with exit status {trial['status'][0]}{memory}"
     if trial["crash"]:
