@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from dna_allocator import native
-from dna_cli import allocation, experiment_commands, table_commands
+from dna_cli import allocation, experiment_commands, report_commands, table_commands
 from dna_cli.explain import explain
 from dna_cli.learn import learn
 from dna_cli.options import FILE, GRID_SIZE, on_target
@@ -74,6 +74,7 @@ for command in (
     *(profile, learn, explain),
     *vars(table_commands).values(),
     *vars(experiment_commands).values(),
+    *vars(report_commands).values(),
 ):
     if isinstance(command, click.Command):
         main.add_command(command)
