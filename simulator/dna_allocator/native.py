@@ -235,7 +235,12 @@ def check_limits(limits: Limits, cores: int) -> None:
 
 
 def _planned(
-    policy: str, limits: Limits, cores: int, tasks: Sequence[Load], settings: Settings | None
+    policy: str,
+    limits: Limits,
+    cores: int,
+    tasks: Sequence[Load],
+    settings: Settings | None,
+    tick_ns: int = TICK_NS,
 ) -> tuple[Any, Any]:
     """The policy's state once it has planned for the tasks, and the tasks as C sees them."""
     check_limits(limits, cores)
@@ -244,7 +249,7 @@ def _planned(
     if any(task.period_ns < 1000 or not 0 <= task.core < cores for task in tasks):
         raise DnaError("a task needs one of the cores, and a period of at least 1 us")
 
-    inputs = {"limits": astuple(limits), "nr_cores": cores, "tick": TICK_NS}
+    inputs = {"limits": astuple(limits), "nr_cores": cores, "tick": tick_ns}
     state = ffi.new("struct dna_state *", inputs)
     set_parameters(policy, settings, state)
     loads = ffi.new("struct dna_load[]", [(task.table.pointer, *task[1:]) for task in tasks])
@@ -255,10 +260,15 @@ def _planned(
 
 
 def static_test(
-    policy: str, limits: Limits, cores: int, tasks: Sequence[Load], settings: Settings | None = None
+    policy: str,
+    limits: Limits,
+    cores: int,
+    tasks: Sequence[Load],
+    settings: Settings | None = None,
+    tick_ns: int = TICK_NS,
 ) -> dict[int, CoreTest]:
     """Test each core that has tasks, at the share that the policy plans for it."""
-    state, loads = _planned(policy, limits, cores, tasks, settings)
+    state, loads = _planned(policy, limits, cores, tasks, settings, tick_ns)
     found = {}
     for core in sorted({task.core for task in tasks}):
         verdict, share = lib.dna_test_core(state, core, loads, len(loads)), state.fixed[core]

@@ -82,6 +82,7 @@ def simulate(
     tasks: Sequence[Periodic],
     logged_ns: tuple[int, int] | None = None,
     settings: native.Settings | None = None,
+    tick_ns: int = native.TICK_NS,
 ) -> tuple[Columns, Columns]:
     """Returns every job, task by task, and the decisions within `logged_ns`."""
     _check(tasks, limits, cores)
@@ -103,10 +104,10 @@ def simulate(
 
     # Besides the ticks, a job causes a decision as it is released, as it wakes and as it ends.
     first, last = logged_ns or (0, -1)
-    room = cores * ((last - first) // native.TICK_NS + 2 + 3 * len(records)) if logged_ns else 0
+    room = cores * ((last - first) // tick_ns + 2 + 3 * len(records)) if logged_ns else 0
     log = np.empty((room, lib.SIM_LOG_COLUMNS), dtype=np.int64)
     sim = ffi.new("struct sim *")
-    sim.policy, sim.state.tick = native.find_policy(policy), native.TICK_NS
+    sim.policy, sim.state.tick = native.find_policy(policy), tick_ns
     sim.state.limits, sim.state.nr_cores = astuple(limits), cores
     sim.tasks, sim.nr_tasks = owned, len(tasks)
     sim.log, sim.max_logged = _pointer("int64_t", log), room
