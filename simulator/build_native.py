@@ -17,6 +17,7 @@ builder.cdef("""
 #define DNA_MAX_BANDWIDTH ...
 #define DNA_MAX_CORES ...
 #define DNA_MAX_CORE_TASKS ...
+#define DNA_MAX_PARAMS ...
 #define DNA_MAX_PHASES ...
 #define DNA_MAX_FILE_SIZE ...
 #define DNA_MAX_INSTRUCTIONS ...
@@ -28,22 +29,27 @@ builder.cdef("""
 struct dna_limits { unsigned int ways, bandwidth, min_ways, min_bandwidth; };
 struct dna_share { unsigned int ways, bandwidth; };
 struct dna_table {
+    char name[...];
     uint32_t ways, bandwidth, counted; uint64_t blocked_mean_ns, blocked_worst_ns;
     bool knows_memory, is_warm, is_learnt, varies; uint16_t lengths[...]; ...;
 };
-struct dna_cursor { int64_t rate[...]; ...; };
+struct dna_span { uint64_t instructions, ns, misses; };
+struct dna_cursor { const struct dna_table *table; int64_t rate[...]; ...; };
 struct dna_grant { uint8_t core; bool way, urgent; };
 struct dna_trace { unsigned int nr; struct dna_grant grants[...]; };
 struct dna_running {
     struct dna_cursor *job; int64_t slack; uint32_t demand; bool fresh, busy; uint64_t done;
     uint64_t retired; int64_t wait, spare;
 };
+struct dna_layout { uint32_t masks[...]; ...; };
 struct dna_state {
     struct dna_limits limits;
     unsigned int nr_cores;
     struct dna_running cores[...];
     struct dna_share fixed[...], refused[...];
     struct dna_trace *trace;
+    uint32_t params[...];
+    struct dna_layout layout;
     int64_t now, tick;
     bool guaranteed;
     ...;
@@ -53,7 +59,6 @@ struct dna_load {
     const struct dna_table *table; uint64_t period; unsigned int core; uint64_t deadline;
 };
 struct dna_verdict { uint32_t table, bus, refill, blocked, xen, demand; bool unbounded, passes; };
-struct dna_layout { uint32_t masks[...]; ...; };
 struct dna_write { uint32_t core, mask; };
 struct dna_plan_space { ...; };
 struct dna_policy {
@@ -69,6 +74,8 @@ struct dna_waiting { int64_t deadline, work; };
 
 const char *dna_table_measure(const uint8_t *, size_t, size_t *);
 const char *dna_table_build(const uint8_t *, struct dna_table *);
+struct dna_span dna_span_of(const struct dna_table *, unsigned int, unsigned int, uint64_t,
+                            uint64_t);
 
 void dna_cursor_init(struct dna_cursor *, const struct dna_table *);
 void dna_cursor_seek(struct dna_cursor *, uint64_t);

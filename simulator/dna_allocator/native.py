@@ -2,7 +2,9 @@
 """Python's view of the allocator. All decisions are made by the C code that Xen runs."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import astuple, dataclass
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from dna_allocator._native import ffi, lib
@@ -20,6 +22,9 @@ ONE: int = lib.DNA_ONE
 LENGTHS: int = lib.DNA_LENGTHS
 NO_DEADLINE = 1 << 62
 TICK_NS = 10**6
+
+PROTOTYPES = ContextVar[Mapping[str, Any]]("prototypes", default=MappingProxyType({}))
+"""The Python policies that can be named at present. Only prototype.py sets it."""
 
 
 def _refuse(reason: Any) -> None:
@@ -61,6 +66,7 @@ class LoadedTable:
         self._memory = ffi.new("uint64_t[]", self.bytes // 8 + 1)
         self.pointer = ffi.cast("struct dna_table *", self._memory)
         _refuse(lib.dna_table_build(data, self.pointer))
+        self.name: str = ffi.string(self.pointer.name).decode()
         self.counted: int = self.pointer.counted
         self.knows_memory: bool = self.pointer.knows_memory
         self.is_warm: bool = self.pointer.is_warm
@@ -154,13 +160,15 @@ def policies() -> list[str]:
     found: list[Any] = []
     while lib.dna_policies[len(found)]:
         found.append(lib.dna_policies[len(found)])
-    return [name for each in found if (name := ffi.string(each.name).decode()) != "static"]
+    names = [ffi.string(each.name).decode() for each in found]
+    return [name for name in names if name != "static"] + list(PROTOTYPES.get())
 
 
 def find_policy(name: str) -> Any:
     if name not in policies():
         raise DnaError(f"there is no policy {name!r}: use one of {', '.join(policies())}")
-    return lib.dna_policy_find(name.encode())
+    prototype = PROTOTYPES.get().get(name)
+    return prototype.pointer if prototype else lib.dna_policy_find(name.encode())
 
 
 class Parameter(NamedTuple):

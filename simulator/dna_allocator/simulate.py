@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dna_allocator import native
+from dna_allocator import native, prototype
 from dna_allocator._native import ffi, lib
 from dna_core.errors import DnaError
 
@@ -114,9 +114,10 @@ def simulate(
     sim.log_from, sim.log_until = first, last
 
     native.set_parameters(policy, settings, ffi.addressof(sim, "state"))
-    lib.sim_start(sim, ffi.new("struct dna_plan_space *"))
-    while lib.sim_run(sim, STEPS_PER_CALL):
-        pass
+    with prototype.deciding(policy, [task.table for task in tasks]) as sim.policy:
+        lib.sim_start(sim, ffi.new("struct dna_plan_space *"))
+        while lib.sim_run(sim, STEPS_PER_CALL):
+            pass
     native.refuse_if_illegal(policy, sim.illegal, sim.state)
 
     number = np.concatenate([np.arange(count) for count in counts])
