@@ -2,15 +2,19 @@
 """The experiment file: task sets, drawn or written, that run under each of several policies."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from dna_allocator import native
 from dna_core.documents import read_toml
 from dna_core.errors import DnaError, shortened
+from dna_experiments import sweeps
 from dna_experiments.schema import MAX_RUNS, AnyCase, StrictModel, read_model, suggestion
-from dna_experiments.spec import Command, Guards, OrJustCommand, Variant
+from dna_experiments.spec import MACHINE_KEYS, Command, Guards, OrJustCommand, PolicyVariant
+from dna_experiments.sweeps import OneOrList
+
+MAX_VARIANTS = 1000
 
 
 class WrittenTask(StrictModel):
@@ -30,7 +34,7 @@ class Experiment(StrictModel):
 
     tables: list[str] = Field([], max_length=64)
     policies: list[Annotated[str, AnyCase]] = Field(min_length=1)
-    cores: int = Field(4, ge=1, le=15)
+    cores: OneOrList[Annotated[int, Field(ge=1, le=15)]] = 4
     utilizations: list[Annotated[float, Field(ge=0.1, le=16)]] = []
     tasks: list[WrittenTask] = Field([], max_length=256)
     tasksets: int = Field(1, ge=1, le=10_000)
@@ -42,12 +46,13 @@ class Experiment(StrictModel):
     bandwidth: int | None = Field(None, ge=1, le=native.MAX_BANDWIDTH)
     min_ways: int = Field(3, ge=2, le=native.MAX_WAYS)
     min_bandwidth: int = Field(1, ge=1, le=native.MAX_BANDWIDTH)
-    refill: float = Field(1, ge=0, le=100)
+    refill: OneOrList[Annotated[float, Field(ge=0, le=100)]] = 1.0
+    tick_ms: OneOrList[Annotated[float, Field(ge=0.1, le=100)]] = 1.0
     way_kib: int = Field(2048, ge=1, le=1 << 20)
     unit_mbps: int | None = Field(None, ge=3, le=10_000)
     force: bool = False
     programs: dict[str, Annotated[Command, OrJustCommand]] = {}
-    parameters: dict[Annotated[str, AnyCase], dict[str, int]] = {}
+    parameters: dict[Annotated[str, AnyCase], dict[str, OneOrList[int]]] = {}
     guards: Guards = {}
 
     @property
@@ -56,13 +61,31 @@ class Experiment(StrictModel):
         return sorted({task.program for task in self.tasks if task.program})
 
     @property
-    def variants(self) -> dict[str, Variant]:
-        return {
-            policy: Variant.model_construct(
-                policy=policy, parameters=self.parameters.get(policy, {}), guards=self.guards
-            )
-            for policy in self.policies
-        }
+    def core_counts(self) -> list[int]:
+        return sweeps.values_of(self.cores)
+
+    def _settings(self, policy: str) -> dict[str, Any]:
+        """All that can be swept for that policy, as the file gives it."""
+        return self.parameters.get(policy, {}) | {key: getattr(self, key) for key in MACHINE_KEYS}
+
+    @property
+    def variant_count(self) -> int:
+        return sum(sweeps.count(self._settings(policy)) for policy in self.policies)
+
+    @property
+    def variants(self) -> dict[str, PolicyVariant]:
+        """Each policy with each combination of its settings, by label. They are made anew."""
+        found = {}
+        for policy in self.policies:
+            settings = self._settings(policy)
+            keys = [key for key, given in settings.items() if isinstance(given, list)]
+            for chosen in sweeps.combinations(settings):
+                own = {key: chosen.pop(key) for key in MACHINE_KEYS}
+                variant = PolicyVariant.model_construct(
+                    policy=policy, parameters=chosen, guards=self.guards, swept_keys=keys, **own
+                )
+                found[sweeps.label(policy, variant.swept)] = variant
+        return found
 
 
 def _check_unprofiled(program: str, task: WrittenTask, experiment: Experiment) -> str | None:
@@ -83,14 +106,36 @@ def _check_task(task: WrittenTask, experiment: Experiment) -> str | None:
         return problem
     if (task.period_ms is None) == (task.utilization is None):
         return "give either period_ms or utilization"
-    if task.core is not None and task.core >= experiment.cores:
-        return f"the cores are 0 to {experiment.cores - 1}"
+    if task.core is not None and task.core >= (cores := min(experiment.core_counts)):
+        return f"the cores are 0 to {cores - 1}"
     if task.core is not None and experiment.placement == "vc2m":
         return "placement vc2m chooses every task's core"
     if (task.stop_s or 0) > experiment.duration_s:
         return "stop_s is after duration_s"
     if min(task.stop_s or 1e9, experiment.duration_s) - task.start_s < 1e-6:
         return "start_s must be before stop_s and duration_s"
+    return None
+
+
+def _check_size(experiment: Experiment) -> str | None:
+    """It only multiplies the lengths of lists, so it is quick however large the sweep is."""
+    variants = experiment.variant_count
+    if max(len(experiment.utilizations), 1) * experiment.tasksets * variants > MAX_RUNS:
+        return "it has more than the limit of 10^6 runs"
+    if variants > MAX_VARIANTS:
+        return f"its sweeps make {variants:,} variants, and the limit is {MAX_VARIANTS:,}"
+    return None
+
+
+def _check_lists(experiment: Experiment) -> str | None:
+    lists = {key: getattr(experiment, key) for key in ("policies", "utilizations", *MACHINE_KEYS)}
+    for policy, settings in experiment.parameters.items():
+        lists |= {f"parameters.{policy}.{name}": given for name, given in settings.items()}
+    for key, given in lists.items():
+        if len(set(values := sweeps.values_of(given))) < len(values):
+            return f"{key} lists the same value twice"
+    if any(round(ms, 3) != ms for ms in sweeps.values_of(experiment.tick_ms)):
+        return "tick_ms must be a whole number of microseconds"
     return None
 
 
@@ -101,25 +146,24 @@ def _check(experiment: Experiment) -> str | None:
     if unknown := [policy for policy in experiment.policies if policy not in known]:
         hint = suggestion(unknown[0], known)
         return f"there is no policy {unknown[0]!r}{hint}: use {', '.join(known)}"
+    if problem := _check_lists(experiment) or _check_size(experiment):
+        return problem
     for policy, settings in experiment.parameters.items():
         if policy not in experiment.policies:
             hint = suggestion(policy, experiment.policies)
             return f"[parameters.{policy}] is for a policy that is not among the policies{hint}"
         try:
-            native.check_parameters(policy, settings)
+            for name, given in settings.items():
+                for value in sweeps.values_of(given):
+                    native.check_parameters(policy, {name: value})
         except DnaError as error:
             return str(error)
     if "bwlock" in experiment.guards:
         return "guards.bwlock does nothing without a lock, which only a scenario can give a task"
-    for key in ("policies", "utilizations"):
-        if len(set(values := getattr(experiment, key))) < len(values):
-            return f"{key} lists the same value twice"
     if bool(experiment.utilizations) == bool(experiment.tasks):
         return "give either utilizations, to draw task sets, or [[tasks]]"
     if not experiment.tables and not experiment.unprofiled:
         return "give tables, or [[tasks]] that each name a program with no table"
-    if len(experiment.utilizations) * experiment.tasksets * len(experiment.policies) > MAX_RUNS:
-        return "it has more than the limit of 10^6 runs"
     for number, task in enumerate(experiment.tasks):
         if problem := _check_task(task, experiment):
             return f"task {number}: {problem}"

@@ -17,7 +17,7 @@ from dna_experiments.programs import program_of, written_program
 from dna_experiments.scenario_file import Scenarios, has_scenarios, read_scenarios
 from dna_experiments.scenario_testbed import ScenarioTestbed, named_guests
 from dna_experiments.schema import suggestion
-from dna_experiments.spec import Run, RunSpec, Task
+from dna_experiments.spec import PolicyVariant, Run, RunSpec, Task, Variant
 from dna_experiments.tasksets import draw_taskset, written_taskset
 from dna_experiments.testbed import Testbed, shared_guest
 from dna_tables.config import config_text
@@ -47,6 +47,8 @@ class Plan(ABC):
     """It is sent to Dask workers with every task set, so it keeps tables as their files' bytes."""
 
     file: File
+    variants: Mapping[str, Variant]
+    """Those of the file, which would make them anew each time."""
 
     def __init__(self, tables: Mapping[str, Table], utilizations: list[float]) -> None:
         self.table_files = {name: to_bytes(table) for name, table in tables.items()}
@@ -60,7 +62,7 @@ class Plan(ABC):
 
     def spec(self, run: Run, tasks: list[Task]) -> RunSpec:
         seed = f"{self.file.seed} {run.utilization:.6f} {run.taskset}"
-        return RunSpec(run, self.file.variants[run.variant], tasks, self.file.duration_s, seed)
+        return RunSpec(run, self.variants[run.variant], tasks, self.file.duration_s, seed)
 
     @abstractmethod
     def specs(self, runs: Sequence[Run]) -> list[RunSpec]:
@@ -89,11 +91,12 @@ def _limits(experiment: Experiment, tables: Mapping[str, Table]) -> native.Limit
     is_given = "min_ways" in experiment.model_fields_set
     min_ways = experiment.min_ways if is_given else native.usual_min_ways(grid[0])
     limits = native.Limits(*grid, min_ways, experiment.min_bandwidth)
+    cores = max(experiment.core_counts)
     try:
-        native.check_limits(limits, experiment.cores)
+        native.check_limits(limits, cores)
     except DnaError as error:
         raise DnaError(
-            f"{error}: {experiment.cores} cores share {config_text(grid)}, with min_ways = "
+            f"{error}: {cores} cores share {config_text(grid)}, with min_ways = "
             f"{limits.min_ways} and min_bandwidth = {limits.min_bandwidth}"
         ) from None
     return limits
@@ -103,10 +106,12 @@ class ExperimentPlan(Plan):
     """If every task has a table, these runs can also be simulated and analysed."""
 
     file: Experiment
+    variants: Mapping[str, PolicyVariant]
 
     def __init__(self, experiment: Experiment, tables: Mapping[str, Table]) -> None:
         self.limits = _limits(experiment, tables)
         self.file = experiment.model_copy(update={"min_ways": self.limits.min_ways})
+        self.variants = self.file.variants
         self.platforms = {name: table.platform for name, table in tables.items()}
         units = [platform.unit_mbps for platform in self.platforms.values() if platform.unit_mbps]
         self.unit_mbps = experiment.unit_mbps or (units[0] if units else DEFAULT_UNIT_MBPS)
@@ -132,8 +137,9 @@ class ExperimentPlan(Plan):
             return written_taskset(reference, file.tasks)
         return draw_taskset(reference, utilization, file.seed, number, file.distribution)
 
-    def taskset(self, utilization: float, number: int) -> list[Task]:
-        tasks, cores = self.unplaced(utilization, number), self.file.cores
+    def taskset(self, utilization: float, number: int, cores: int | None = None) -> list[Task]:
+        """A task set on that many cores. The default is the first number that the file gives."""
+        tasks, cores = self.unplaced(utilization, number), cores or self.file.core_counts[0]
         if self.file.placement == "worst-fit":
             return placement.worst_fit(tasks, cores)
         if self.file.placement == "balanced":
@@ -143,7 +149,10 @@ class ExperimentPlan(Plan):
 
     def specs(self, runs: Sequence[Run]) -> list[RunSpec]:
         taskset = functools.cache(self.taskset)  # Placement can be slow.
-        return [self.spec(run, taskset(run.utilization, run.taskset)) for run in runs]
+        return [
+            self.spec(run, taskset(run.utilization, run.taskset, self.variants[run.variant].cores))
+            for run in runs
+        ]
 
     def programs(self, base_folder: Path, own_programs: Path) -> list[Program]:
         written, folders = self.file.programs, (base_folder, own_programs)
@@ -162,7 +171,7 @@ class ExperimentPlan(Plan):
         max_tasks = max(len(self.unplaced(run.utilization, run.taskset)) for run in self.runs)
         options = ["--force"] if self.file.force else []
         return Testbed(
-            cores=self.file.cores,
+            cores=max(self.file.core_counts),
             images=[shared_guest(programs, max_tasks, kernel, is_emulated)],
             tables=[(data, options) for data in self.table_files.values()],
             variants={f"policy {name}": each for name, each in self.file.variants.items()},
@@ -179,7 +188,7 @@ class ScenarioPlan(Plan):
 
     def __init__(self, file: Scenarios, tables: Mapping[str, Table]) -> None:
         super().__init__(tables, file.utilizations)
-        self.file = file
+        self.file, self.variants = file, file.variants
 
     def specs(self, runs: Sequence[Run]) -> list[RunSpec]:
         return [

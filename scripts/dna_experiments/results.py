@@ -113,6 +113,14 @@ class Results:
             kind = "emulator, over SSH" if cpu.startswith("Emulated") else "hardware"
         return f"{'simulator' if kind == 'sim' else kind} ({cpu})"
 
+    def cores(self, run: Run) -> int:
+        """The number of cores that the run had."""
+        file = self.file
+        return file.cores if isinstance(file, Scenarios) else file.variants[run.variant].cores
+
+    def path(self, run: Run) -> Path:
+        return run.path(self.folder)
+
     def outcome(self, run: Run) -> Outcome:
         """It is read again each time, since a batch's outcomes may not all fit in memory."""
         return Outcome.read(run.path(self.folder), self.layout is SCENARIOS)
@@ -168,9 +176,10 @@ class Results:
 
     def _run_fields(self, run: Run) -> dict[str, object]:
         """The CSV fields that all of a run's rows share. No name can need quotes."""
+        is_scenario = self.layout is SCENARIOS
         return {
             "scenario": run.variant,
-            "policy": self.file.variants[run.variant].policy,
+            "policy": self.file.variants[run.variant].policy if is_scenario else run.variant,
             "utilization": run.utilization,
             "taskset": run.taskset,
             "target": self.about["target"],
@@ -229,7 +238,7 @@ def read_results(folder: Path) -> Results:
         raise DnaError(f"{damaged}: check its {error.errors()[0]['loc'][0]}") from error
     file = checked.experiment
     utilizations = checked.utilizations or file.utilizations
-    if not 0 < len(utilizations) * file.tasksets * len(file.variants) <= MAX_RUNS:
+    if not 0 < len(utilizations) * file.tasksets * file.variant_count <= MAX_RUNS:
         raise DnaError(f"{damaged}: it must plan 1 to 10^6 runs")
     runs = planned_runs(file, utilizations)
     return Results(folder, about, file, runs, [run for run in runs if run.path(folder).exists()])

@@ -42,6 +42,10 @@ class Scenarios(StrictModel):
         return self.scenarios
 
     @property
+    def variant_count(self) -> int:
+        return len(self.scenarios)
+
+    @property
     def tasksets(self) -> int:
         """Each repeat counts as a task set, as it does in an experiment with written tasks."""
         return self.repeats

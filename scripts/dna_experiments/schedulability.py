@@ -93,8 +93,10 @@ def _first_miss(plan: ExperimentPlan, spec: RunSpec, seconds: float, holding: bo
         task._replace(variation=np.ones_like(task.variation), lengths=1, holds_core=holding)
         for task in periodic_tasks(plan, replace(spec, duration_s=seconds))
     ]
-    policy, parameters = spec.variant.policy, spec.variant.parameters
-    jobs, _ = simulate(policy, plan.limits, plan.file.cores, slowest, settings=parameters)
+    own = plan.variants[spec.run.variant]
+    jobs, _ = simulate(
+        own.policy, plan.limits, own.cores, slowest, None, own.parameters, own.tick_us * 1000
+    )
     due = jobs["deadline_ns"]
     if not len(missed := np.flatnonzero(jobs["finish_ns"] > due)):
         return None
@@ -105,8 +107,8 @@ def _first_miss(plan: ExperimentPlan, spec: RunSpec, seconds: float, holding: bo
 
 def _by_simulation(plan: ExperimentPlan, spec: RunSpec) -> Verdict:
     """Go on past the last task's start or stop, for a trial's length or four hyperperiods."""
-    tasks = spec.tasks
-    hyperperiod_us = math.lcm(native.TICK_NS // 1000, *(task.period_us for task in tasks))
+    tasks, tick_us = spec.tasks, plan.variants[spec.run.variant].tick_us
+    hyperperiod_us = math.lcm(tick_us, *(task.period_us for task in tasks))
     settled_s = max(max(task.start_us, task.stop_us) for task in tasks) / 1e6
     length_s = max(TRIAL_S, 2 * max(task.period_us for task in tasks) / 1e6)
     length_s = min(round(length_s * 1e6), 4 * hyperperiod_us) / 1e6
@@ -132,7 +134,7 @@ class Checker:
 
     def static_test(self, spec: RunSpec) -> dict[int, native.CoreTest]:
         """The result for each core that has tasks. It is empty if the policy plans no shares."""
-        plan, variant = self._plan, spec.variant
+        plan, variant = self._plan, self._plan.variants[spec.run.variant]
         if not native.has_plan(variant.policy):
             return {}
         loads = [
@@ -144,8 +146,10 @@ class Checker:
             )
             for task in spec.tasks
         ]
-        cores = plan.file.cores
-        return native.static_test(variant.policy, plan.limits, cores, loads, variant.parameters)
+        tick_ns = variant.tick_us * 1000
+        return native.static_test(
+            variant.policy, plan.limits, variant.cores, loads, variant.parameters, tick_ns
+        )
 
     def check(self, spec: RunSpec) -> Verdict:
         if spec.variant.policy not in native.policies():

@@ -13,6 +13,8 @@ from dna_core.errors import DnaError, shortened
 
 MAX_RUNS = 10**6
 PROBLEMS_SHOWN = 3
+_MARKS = ("[key]", "[one]", "[list]")
+"""What pydantic adds to the place of an error, which is not in the file."""
 
 AnyCase = BeforeValidator(lambda name: name.lower() if type(name) is str else name)
 
@@ -47,7 +49,7 @@ def _explain(problem: Any, model: type[StrictModel]) -> str:
     task, keys = "", place
     if place[0] == "tasks" and len(place) > 2:
         task, keys = f"task {place[1]}: ", place[2:]
-    key = ".".join(each for each in keys if isinstance(each, str) and each != "[key]")
+    key = ".".join(each for each in keys if isinstance(each, str) and each not in _MARKS)
     if kind == "extra_forbidden":
         return f"{task}unknown key {key}{_hint(place[-1], len(place) > 1, model)}"
     if kind == "missing":

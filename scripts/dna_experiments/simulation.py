@@ -2,6 +2,7 @@
 """Making runs on the simulator."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -61,9 +62,13 @@ def _build() -> str:
 
 
 def estimate_s(plan: ExperimentPlan, runs: Sequence[Run]) -> float:
-    ticking = sum(not native.is_planned(plan.file.variants[run.variant].policy) for run in runs)
-    tick_s = ticking * HOST_S_PER_TICK + (len(runs) - ticking) * HOST_S_PER_FIXED_TICK
-    return tick_s * plan.file.duration_s * 1000 * plan.file.cores / 4 + len(runs) * 0.01
+    seconds = len(runs) * 0.01
+    for label, count in Counter(run.variant for run in runs).items():
+        variant = plan.variants[label]
+        tick_s = HOST_S_PER_FIXED_TICK if native.is_planned(variant.policy) else HOST_S_PER_TICK
+        ticks = plan.file.duration_s * 1000 / variant.tick_ms
+        seconds += count * ticks * tick_s * variant.cores / 4
+    return seconds
 
 
 def _variation(key: str, jobs: int) -> NDArray[np.float64]:
@@ -81,8 +86,9 @@ def _lengths(key: str, jobs: int, choices: Sequence[float]) -> NDArray[np.float6
 
 def periodic_tasks(plan: ExperimentPlan, spec: RunSpec) -> list[Periodic]:
     made, all_jobs, work_ns = [], 0, 0.0
+    variant = plan.variants[spec.run.variant]
     # The cores take turns to decide.
-    decision_ns = 0 if native.is_planned(spec.variant.policy) else DECISION_NS / plan.file.cores
+    decision_ns = 0 if native.is_planned(spec.variant.policy) else DECISION_NS / variant.cores
     for number, task in enumerate(spec.tasks):
         end_ns = min(round(spec.duration_s * 1e9), task.stop_us * 1000 or 10**18)
         offset_ns, period_ns = task.start_us * 1000, task.period_us * 1000
@@ -102,9 +108,9 @@ def periodic_tasks(plan: ExperimentPlan, spec: RunSpec) -> list[Periodic]:
                 deadline_ns=task.deadline_us * 1000 or period_ns,
                 variation=_variation(f"{spec.seed} {number}", jobs),
                 way_kib=platform.way_kib or plan.file.way_kib,
-                refill=plan.file.refill,
+                refill=variant.refill,
                 unit_mbps=platform.unit_mbps or plan.unit_mbps,
-                xen=decision_ns / native.TICK_NS,
+                xen=decision_ns / (variant.tick_us * 1000),
                 housekeeping=HOUSEKEEPING,
                 lengths=_lengths(f"{spec.seed} {number}", jobs, table.lengths),
             )
@@ -117,9 +123,10 @@ def run_one(
 ) -> Outcome:
     """Decisions are logged between the two times of `logged_ns`."""
     run, variant, tasks = spec.run, spec.variant, periodic_tasks(plan, spec)
+    cores, tick_ns = plan.variants[run.variant].cores, plan.variants[run.variant].tick_us * 1000
     try:
         jobs, decisions = simulate(
-            variant.policy, plan.limits, plan.file.cores, tasks, logged_ns, variant.parameters
+            variant.policy, plan.limits, cores, tasks, logged_ns, variant.parameters, tick_ns
         )
     except DnaError as error:
         raise DnaError(f"task set {run.taskset} at {run.utilization:g}: {error}") from error

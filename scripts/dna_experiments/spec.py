@@ -10,6 +10,8 @@ from pydantic import BeforeValidator, Field
 from dna_experiments.schema import AnyCase, StrictModel
 
 UNPLACED = -1
+MACHINE_KEYS = ("refill", "cores", "tick_ms")
+"""The keys of an experiment that can be swept, besides the policies' parameters."""
 PERIODS_US = range(100, 10**12 + 1)
 
 Partitions = Annotated[int, Field(ge=2, le=30)]
@@ -131,6 +133,29 @@ class Variant(StrictModel):
     def learns(self) -> bool:
         """Whether a task that has no table gets one as it runs."""
         return self.policy == "pace"
+
+    @property
+    def swept(self) -> dict[str, float]:
+        """This variant's value for each key that the file gives as a list."""
+        return {}
+
+
+class PolicyVariant(Variant):
+    """One policy of an experiment, with one value for each key that can be swept."""
+
+    cores: int
+    refill: float
+    tick_ms: float
+    swept_keys: list[str] = Field([], exclude=True)
+
+    @property
+    def swept(self) -> dict[str, float]:
+        own = {key: getattr(self, key) for key in MACHINE_KEYS}
+        return {key: (self.parameters | own)[key] for key in self.swept_keys}
+
+    @property
+    def tick_us(self) -> int:
+        return round(self.tick_ms * 1000)
 
 
 class Run(NamedTuple):
