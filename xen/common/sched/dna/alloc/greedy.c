@@ -49,6 +49,14 @@ static bool begin(struct round *round, const struct dna_state *state)
     round->bandwidth = limits->bandwidth - nr * low.bandwidth;
     round->trace = state->trace;
 
+    /* A task that is alone gets everything, whatever its rates. */
+    if ( nr == 1 && !round->trace )
+    {
+        round->tasks[0].at += DNA_AT(round->ways, round->bandwidth);
+        round->ways = round->bandwidth = 0;
+        return true;
+    }
+
     high.ways = low.ways + round->ways;
     high.bandwidth = low.bandwidth + round->bandwidth;
     for ( i = 0; i < nr; i++ )
@@ -58,11 +66,22 @@ static bool begin(struct round *round, const struct dna_state *state)
     return changed;
 }
 
-/* The paper's GiveResourceTo: a way, or bandwidth?  Bandwidth wins a tie. */
+/*
+ * The paper's GiveResourceTo: a way, or bandwidth?  Bandwidth wins a tie.  Both
+ * thetas subtract the present rate, so it is enough to compare the mean of the
+ * next @db rates in its row with that of the next @dc in its column.
+ */
 static inline bool wants_way(const int64_t *rate, int64_t dc, int64_t db)
 {
-    return !db ||
-           (dc && dna_gain(rate, 0, db) * dc < dna_gain(rate, dc, 0) * db);
+    const int64_t *sum = rate + DNA_CELLS;
+
+    if ( !dc || !db )
+        return !db;
+
+    return (sum[DNA_AT(1, db + 1)] - sum[DNA_AT(0, db + 1)] -
+            sum[DNA_AT(1, 1)] + sum[DNA_AT(0, 1)]) * dc <
+           (sum[DNA_AT(dc + 1, 1)] - sum[DNA_AT(dc + 1, 0)] -
+            sum[DNA_AT(1, 1)] + sum[DNA_AT(1, 0)]) * db;
 }
 
 static inline void note(struct dna_trace *trace, const struct task *task,
@@ -73,6 +92,28 @@ static inline void note(struct dna_trace *trace, const struct task *task,
             (struct dna_grant){ task->core, way, urgent };
 }
 
+/* Which task has the highest theta?  All have the same divisor. */
+static inline __attribute__((__always_inline__))
+size_t neediest(const int64_t *const *rates, size_t nr, size_t dc, size_t db)
+{
+    int64_t best_gain = dna_gain(rates[0], dc, db);
+    size_t i, best = 0;
+
+#pragma GCC unroll 4
+    for ( i = 1; i < nr; i++ )
+    {
+        int64_t gain = dna_gain(rates[i], dc, db);
+
+        if ( gain > best_gain )
+        {
+            best_gain = gain;
+            best = i;
+        }
+    }
+
+    return best;
+}
+
 /* Hand out all that is left, by theta.  A tie goes to the lowest core. */
 static inline __attribute__((__always_inline__))
 void refine_among(struct round *round, size_t nr, struct dna_trace *trace)
@@ -80,54 +121,60 @@ void refine_among(struct round *round, size_t nr, struct dna_trace *trace)
     const int64_t *rates[DNA_MAX_CORES];
     size_t i, dc = round->ways, db = round->bandwidth;
 
+#pragma GCC unroll 4
     for ( i = 0; i < nr; i++ )
         rates[i] = &round->tasks[i].job->rate[round->tasks[i].at];
 
-    while ( dc + db )
+    while ( dc && db )
     {
-        /* All tasks' thetas have the same divisor. */
-        int64_t best_gain = dna_gain(rates[0], dc, db);
-        size_t best = 0;
         bool way;
 
-#pragma GCC unroll 4
-        for ( i = 1; i < nr; i++ )
-        {
-            int64_t gain = dna_gain(rates[i], dc, db);
-
-            if ( gain > best_gain )
-            {
-                best_gain = gain;
-                best = i;
-            }
-        }
-
-        way = wants_way(rates[best], dc, db);
-        note(trace, &round->tasks[best], way, false);
+        i = neediest(rates, nr, dc, db);
+        way = wants_way(rates[i], dc, db);
+        note(trace, &round->tasks[i], way, false);
         if ( way )
         {
-            rates[best] += DNA_AT(1, 0);
+            rates[i] += DNA_AT(1, 0);
             dc--;
         }
         else
         {
-            rates[best] += DNA_AT(0, 1);
+            rates[i] += DNA_AT(0, 1);
             db--;
         }
     }
 
+    /* Once one resource has run out, the steps are cheaper. */
+    for ( ; dc; dc-- )
+    {
+        i = neediest(rates, nr, dc, 0);
+        rates[i] += DNA_AT(1, 0);
+        note(trace, &round->tasks[i], true, false);
+    }
+    for ( ; db; db-- )
+    {
+        i = neediest(rates, nr, 0, db);
+        rates[i] += DNA_AT(0, 1);
+        note(trace, &round->tasks[i], false, false);
+    }
+
+#pragma GCC unroll 4
     for ( i = 0; i < nr; i++ )
         round->tasks[i].at = rates[i] - round->tasks[i].job->rate;
 }
 
 /*
- * This is a third of a tick's cost, so the usual case of four cores gets a copy
+ * This is a third of a tick's cost, so the usual numbers of cores get copies
  * that the compiler can unroll.
  */
 static void refine(struct round *round)
 {
     if ( round->nr == 4 && !round->trace )
         refine_among(round, 4, NULL);
+    else if ( round->nr == 3 && !round->trace )
+        refine_among(round, 3, NULL);
+    else if ( round->nr == 2 && !round->trace )
+        refine_among(round, 2, NULL);
     else if ( round->nr )
         refine_among(round, round->nr, round->trace);
 }

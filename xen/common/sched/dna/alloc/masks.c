@@ -5,45 +5,58 @@
 /* A way that stays with a running job is worth this many that stay put. */
 #define RUNNING_WEIGHT 4
 
+/* One core, in the order that is being tried. */
+struct seat {
+    int start, ways;                    /* of its new share */
+    int first, end;                     /* of its last ways */
+    int weight;                         /* of each of those that it keeps */
+    int worth;                          /* of what it keeps at @start */
+};
+
 struct placing {
-    const struct dna_layout *layout;
-    const struct dna_share *shares;
-    uint32_t fresh;
+    struct seat seats[DNA_MAX_CORES];   /* by core */
     unsigned int nr, bottom;            /* the first way that is given out */
     uint8_t order[DNA_MAX_CORES];
 };
 
-/* The worth of the ways that @core keeps if its share begins at @first. */
-static int kept(const struct placing *p, unsigned int core, unsigned int first)
+/* The worth of the ways that a core keeps if its share begins at @first. */
+static inline int kept(const struct seat *seat, int first)
 {
-    bool running = p->layout->masks[core] && !(p->fresh >> core & 1);
+    int low = first > seat->first ? first : seat->first;
+    int end = first + seat->ways < seat->end ? first + seat->ways : seat->end;
 
-    return dna_ways_kept(p->layout->last[core], first, p->shares[core].ways) *
-           (running ? RUNNING_WEIGHT : 1);
+    return end > low ? (end - low) * seat->weight : 0;
 }
 
-/* What is gained if @low, which begins at @first, and @high change places. */
-static int swap_gain(const struct placing *p, unsigned int low,
-                     unsigned int high, unsigned int first)
+static void appraise(struct placing *p)
 {
-    return kept(p, high, first) + kept(p, low, first + p->shares[high].ways) -
-           kept(p, low, first) - kept(p, high, first + p->shares[low].ways);
+    unsigned int place, first = p->bottom;
+
+    for ( place = 0; place < p->nr; place++ )
+    {
+        struct seat *seat = &p->seats[p->order[place]];
+
+        seat->start = first;
+        seat->worth = kept(seat, first);
+        first += seat->ways;
+    }
 }
 
-/* Move the core at @from to the place where most is kept, if there is one. */
+/*
+ * Move the core at @from to the place where most is kept, if there is one.  The
+ * cores that it passes slide the other way, by the size of its share.
+ */
 static void move_to_best(struct placing *p, unsigned int from)
 {
-    unsigned int core = p->order[from], best = from, start = p->bottom;
-    unsigned int place, first;
-    int gain, best_gain = 0;
+    unsigned int core = p->order[from], best = from, place;
+    const struct seat *moving = &p->seats[core], *other;
+    int others, gain, best_gain = moving->worth;
 
-    for ( place = 0; place < from; place++ )
-        start += p->shares[p->order[place]].ways;
-
-    for ( gain = 0, first = start, place = from; place--; )
+    for ( others = 0, place = from; place--; )
     {
-        first -= p->shares[p->order[place]].ways;
-        gain += swap_gain(p, p->order[place], core, first);
+        other = &p->seats[p->order[place]];
+        others += kept(other, other->start + moving->ways) - other->worth;
+        gain = others + kept(moving, other->start);
         if ( gain > best_gain )
         {
             best_gain = gain;
@@ -51,35 +64,57 @@ static void move_to_best(struct placing *p, unsigned int from)
         }
     }
 
-    for ( gain = 0, first = start, place = from; ++place < p->nr; )
+    for ( others = 0, place = from; ++place < p->nr; )
     {
-        gain += swap_gain(p, core, p->order[place], first);
-        first += p->shares[p->order[place]].ways;
+        int first;
+
+        other = &p->seats[p->order[place]];
+        first = other->start - moving->ways;
+        others += kept(other, first) - other->worth;
+        gain = others + kept(moving, first + other->ways);
         if ( gain > best_gain )
         {
             best_gain = gain;
             best = place;
         }
     }
+
+    if ( best == from )
+        return;
 
     for ( ; from > best; from-- )
         p->order[from] = p->order[from - 1];
     for ( ; from < best; from++ )
         p->order[from] = p->order[from + 1];
     p->order[best] = core;
+    appraise(p);
 }
 
-static void reorder(struct placing *p)
+static void reorder(struct placing *p, const struct dna_layout *layout,
+                    const struct dna_share *shares, uint32_t fresh)
 {
-    unsigned int place;
+    unsigned int place, core;
+
+    for ( core = 0; core < p->nr; core++ )
+    {
+        struct seat *seat = &p->seats[core];
+        bool running = layout->masks[core] && !(fresh >> core & 1);
+
+        seat->ways = shares[core].ways;
+        seat->first = layout->last[core].first;
+        seat->end = layout->last[core].end;
+        seat->weight = running ? RUNNING_WEIGHT : 1;
+    }
+    appraise(p);
 
     for ( place = 0; place < p->nr; place++ )
-        if ( p->shares[p->layout->order[place]].ways )
+        if ( p->seats[core = layout->order[place]].ways )
         {
-            unsigned int now = 0;
+            unsigned int now = place;
 
-            while ( p->order[now] != p->layout->order[place] )
-                now++;
+            if ( p->order[now] != core )
+                for ( now = 0; p->order[now] != core; now++ )
+                    continue;
             move_to_best(p, now);
         }
 }
@@ -94,7 +129,7 @@ bool dna_lay_out(struct dna_layout *layout, const struct dna_share *shares,
                  unsigned int nr_cores, uint32_t fresh, unsigned int cache_ways,
                  unsigned int tied_ways)
 {
-    struct placing p = { layout, shares, fresh, nr_cores };
+    struct placing p;
     unsigned int place, core, first, topmost = 0;
     uint64_t total = 0;
     bool changed = !layout->begun;
@@ -103,7 +138,6 @@ bool dna_lay_out(struct dna_layout *layout, const struct dna_share *shares,
     {
         total += shares[core].ways;
         changed |= shares[core].ways != ways_of(layout, core);
-        p.order[core] = dna_core_in_place(layout, core);
     }
 
     if ( total > cache_ways )
@@ -112,10 +146,12 @@ bool dna_lay_out(struct dna_layout *layout, const struct dna_share *shares,
         return true;
 
     /* If the shares reach the tied ways, leave any spare ones at the bottom. */
-    if ( total + tied_ways > cache_ways )
-        p.bottom = cache_ways - total;
+    p.bottom = total + tied_ways > cache_ways ? cache_ways - total : 0;
+    p.nr = nr_cores;
+    for ( place = 0; place < nr_cores; place++ )
+        p.order[place] = dna_core_in_place(layout, place);
     if ( layout->begun )
-        reorder(&p);
+        reorder(&p, layout, shares, fresh);
 
     for ( place = 0; place < nr_cores; place++ )
         topmost = shares[p.order[place]].ways ?: topmost;
@@ -147,6 +183,11 @@ unsigned int dna_order_writes(const uint32_t *from, const uint32_t *to,
 {
     uint32_t has[DNA_MAX_CORES], pending = 0, held = 0;
     unsigned int core, nr = 0;
+
+    for ( core = 0; core < nr_cores && from[core] == to[core]; core++ )
+        continue;
+    if ( core == nr_cores )
+        return 0;
 
     for ( core = 0; core < nr_cores; core++ )
     {

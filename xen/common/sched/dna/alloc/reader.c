@@ -114,7 +114,7 @@ static const char *measure(const uint8_t *file, size_t size, size_t *bytes)
     *bytes = sizeof(struct dna_table) +
              ways * bandwidth * sizeof(struct dna_cell) +
              phases * sizeof(struct dna_phase) +
-             (phases + 1) * sizeof(struct dna_boundary);
+             (phases + DNA_BATCH) * sizeof(struct dna_boundary);
 
     return NULL;
 }
@@ -372,12 +372,15 @@ static const char *read_phase(struct dna_reader *r)
 
 static const char *read_item(struct dna_reader *r)
 {
+    uint32_t i;
+
     if ( r->cell < r->table->ways * r->table->bandwidth )
         return r->at ? read_phase(r) : read_cell(r);
     if ( r->used != r->table->nr_phases )
         return "some phases belong to no configuration";
 
-    r->table->boundaries[r->used] = (struct dna_boundary){ .first = ~0ULL };
+    for ( i = r->used; i < r->used + DNA_BATCH; i++ )
+        r->table->boundaries[i] = (struct dna_boundary){ .first = ~0ULL };
     r->at = r->used / 2;
     r->stage++;
 

@@ -37,7 +37,7 @@
 #define DNA_LENGTHS             16
 
 /* In a grid, rows are ways and columns are bandwidth, both counted from 1. */
-#define DNA_ROWS    (DNA_MAX_WAYS + 3)
+#define DNA_ROWS    (DNA_MAX_WAYS + 4)
 #define DNA_COLUMNS (DNA_MAX_BANDWIDTH + 2)
 #define DNA_AT(ways, bandwidth) ((ways) * DNA_COLUMNS + (bandwidth))
 
@@ -76,6 +76,9 @@ struct dna_cell {
     uint32_t first_phase, nr_phases;
 };
 
+/* A cursor looks this far ahead, so the list ends in as many sentinels. */
+#define DNA_BATCH 8
+
 /* The start of a phase in any configuration. */
 struct dna_boundary {
     uint64_t first;             /* 0 for a configuration's first phase */
@@ -107,7 +110,7 @@ struct dna_table {
     struct dna_curve curve;
     struct dna_cell *cells;
     struct dna_phase *phases;           /* cell by cell */
-    struct dna_boundary *boundaries;    /* sorted, ending in a sentinel */
+    struct dna_boundary *boundaries;    /* sorted, ending in sentinels */
 };
 
 /* Names are 1 to 31 letters, digits and ".+-_", and start alphanumeric. */
