@@ -35,8 +35,8 @@ $(STAMP)/venv: mk/requirements.txt pyproject.toml | $(STAMP)/check-packages
 	$(call step,venv,'Installing Python tools') $(BIN)/pip install -r mk/requirements.txt
 	$(done)
 
-$(STAMP)/python: $(STAMP)/venv setup.py simulator/build_native.py simulator/sim.c \
-		simulator/sim.h $(ALLOCATOR)
+$(STAMP)/python: $(STAMP)/venv setup.py simulator/build_native.py \
+		simulator/source_digests.py $(wildcard simulator/sim*.[ch]) $(ALLOCATOR)
 	$(call step,python,'Installing dna and compiling the allocator') \
 		env CFLAGS=-Werror $(BIN)/pip install -e .
 	$(done)

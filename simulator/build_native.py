@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Compiles the hypervisor's allocator, unchanged, and the simulator around it."""
 
-import hashlib
+import re
+import runpy
 from pathlib import Path
 
 from cffi import FFI
@@ -9,10 +10,10 @@ from cffi import FFI
 SOURCE = Path("xen/common/sched/dna/alloc")
 
 FILES = sorted([*SOURCE.glob("*.[ch]"), *Path("simulator").glob("sim*.[ch]")])
-DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in FILES)).hexdigest()[:12]
+C_FILES = [path for path in FILES if path.suffix == ".c"]
+INCLUDE_DIRS = [SOURCE, Path("simulator")]
 
-builder = FFI()
-builder.cdef("""
+DECLARATIONS = """
 #define DNA_MAX_WAYS ...
 #define DNA_MAX_BANDWIDTH ...
 #define DNA_MAX_CORES ...
@@ -111,6 +112,7 @@ int64_t dna_virtual_deadline(int64_t, struct dna_waiting *, unsigned int);
 uint32_t dna_demand(struct dna_due *, unsigned int, int64_t);
 
 #define SOURCE_DIGEST ...
+static char *const SOURCE_DIGESTS;
 #define SIM_MAX_TASKS ...
 #define SIM_TIED_WAYS ...
 #define SIM_JOB_COLUMNS ...
@@ -143,13 +145,24 @@ struct sim {
 };
 void sim_start(struct sim *, struct dna_plan_space *);
 bool sim_run(struct sim *, unsigned int);
-""")
+"""
+
+# cffi runs this file by its path, so its neighbour cannot be imported.
+_digests = runpy.run_path("simulator/source_digests.py")
+_needed = _digests["dependencies"](C_FILES, INCLUDE_DIRS, re.findall(r"(\w+)\(", DECLARATIONS))
+_needed[""].add(Path("simulator/build_native.py"))  # It has the compiler's options.
+DIGEST = _digests["digest"](FILES)
+DIGESTS = " ".join(f"{name}={_digests['digest'](files)}" for name, files in _needed.items())
+
+builder = FFI()
+builder.cdef(DECLARATIONS)
 builder.set_source(
     "dna_allocator._native",
-    f'#define SOURCE_DIGEST 0x{DIGEST}\n#include "bound.h"\n#include "reader.h"\n#include "sim.h"',
-    sources=[str(path) for path in FILES if path.suffix == ".c"],
+    f'#define SOURCE_DIGEST 0x{DIGEST}\n#define SOURCE_DIGESTS "{DIGESTS}"\n'
+    '#include "bound.h"\n#include "reader.h"\n#include "sim.h"',
+    sources=[str(path) for path in C_FILES],
     depends=[str(path) for path in FILES],
-    include_dirs=[str(SOURCE), "simulator"],
+    include_dirs=[str(path) for path in INCLUDE_DIRS],
     libraries=["m"],
     # Fused multiply-adds would make results differ from one CPU to another.
     extra_compile_args=[
