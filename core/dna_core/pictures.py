@@ -69,7 +69,7 @@ class Picture(FileKind):
     def recognises(self, data: mmap) -> bool:
         return super().recognises(data) or bool(re.search(self.label, _page_text(data)))
 
-    def render(self, figure: Figure, file_format: str) -> bytes:
+    def render(self, figure: Figure, file_format: str, dpi: int = DPI) -> bytes:
         """Dates and random identifiers are left out, so the same figure gives the same bytes."""
         metadata: dict[str, dict[str, Any]] = {
             "png": {"Software": self.command},
@@ -78,5 +78,5 @@ class Picture(FileKind):
         }
         data = io.BytesIO()
         with matplotlib.rc_context({"svg.hashsalt": "dna", "pdf.fonttype": 42}):
-            figure.savefig(data, format=file_format, dpi=DPI, metadata=metadata[file_format])
+            figure.savefig(data, format=file_format, dpi=dpi, metadata=metadata[file_format])
         return data.getvalue()

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
-from dna_experiments.results import Results
 from dna_report.sheets import Sheet
 from dna_report.statistics import Taskset
 
@@ -24,10 +23,3 @@ class Comparison(NamedTuple):
     """What is missing, if the batch is unfinished."""
     details: object
     """Whatever else its template shows."""
-
-
-def new_figure(results: Results, width: float, height: float) -> Figure:
-    """Every figure names its target. The size is in inches."""
-    figure = Figure(figsize=(width, height), layout="constrained")
-    figure.suptitle(f"Target: {results.target}", size=9, color="0.35", parse_math=False)
-    return figure

@@ -1,19 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Deadline misses and latencies of all the jobs of an experiment, by policy and utilisation."""
+"""Deadline misses and latencies of the jobs in one run, and in a group of runs."""
 
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dna_core.errors import DnaError
 from dna_experiments.outcome import Outcome
-from dna_experiments.results import Results
-from dna_experiments.spec import Run
-from dna_report.statistics import Bootstrap, Estimate, Floats, Taskset, wilson
+from dna_report.series import Series
+from dna_report.statistics import (
+    Bootstrap,
+    Estimate,
+    Floats,
+    ratio_difference,
+    share_difference,
+    wilson,
+)
 from dna_report.tasks import Totals, task_totals
 
 TAIL = 1e-4
@@ -51,19 +54,34 @@ def _tail(samples: Sequence[Sample], weights: Floats, jobs: Floats) -> Floats:
     values, owners = np.concatenate(tops), np.repeat(np.arange(len(tops)), [len(t) for t in tops])
     order = np.argsort(-values, kind="stable")
     values, owners = values[order], owners[order]
-    places = (
-        np.cumsum(row[owners]).searchsorted(rank) for row, rank in zip(weights, ranks, strict=True)
-    )
-    return np.asarray(values[list(places)])
+    # The answer is nearly always among the first few, so look further only if it is not.
+    count = 4 * int(ranks.max())
+    while ((seen := weights[:, owners[:count]].cumsum(axis=1))[:, -1] < ranks).any():
+        count *= 2
+    return np.asarray(values[(seen < ranks[:, None]).sum(axis=1)])
+
+
+class Difference(NamedTuple):
+    """A variant's results minus its baseline's, on the same task sets."""
+
+    better: int
+    """The sets in which a smaller share of its jobs missed."""
+    worse: int
+    schedulable: Estimate
+    miss_ratio: Estimate
 
 
 class Group:
-    """One policy's runs on some task sets. Indexing it by a figure's name gives an estimate."""
+    """One variant's runs on some task sets. Indexing it by a figure's name gives an estimate."""
 
     def __init__(self, samples: Sequence[Sample], bootstrap: Bootstrap) -> None:
         self.samples, self.bootstrap = samples, bootstrap
         counts, missed = [len(s.latencies_ms) for s in samples], [s.missed for s in samples]
         self.jobs, self.missed, self.met = sum(counts), sum(missed), missed.count(0)
+        self._counts = np.array([missed, counts], dtype=float)
+        self._varies = any(
+            not np.array_equal(samples[0].latencies_ms, each.latencies_ms) for each in samples[1:]
+        )
         jobs = bootstrap.total(counts)
         self._resampled = {
             "miss_ratio": bootstrap.total(missed) / jobs,
@@ -72,62 +90,37 @@ class Group:
             "worst": bootstrap.maximum([s.latencies_ms[0] for s in samples]),
         }
 
-    @property
-    def schedulable(self) -> Estimate:
-        share = wilson(self.met, len(self.samples))
-        return share if self.bootstrap.has_intervals else Estimate(share.value)
+    def _if_sampled(self, estimate: Estimate, other: "Group | None" = None) -> Estimate:
+        """Identical runs, such as a written set repeated with no variation, give no interval."""
+        varies = self._varies or (other is not None and other._varies)
+        return estimate if varies and self.bootstrap.has_intervals else Estimate(estimate.value)
 
     @property
     def cdf(self) -> Floats:
         return np.asarray(sum(sample.at_most for sample in self.samples) / self.jobs)
 
     def __getitem__(self, name: str) -> Estimate:
-        return self.bootstrap.estimate(self._resampled[name])
+        if name == "schedulable":
+            return self._if_sampled(wilson(self.met, len(self.samples)))
+        return self._if_sampled(self.bootstrap.estimate(self._resampled[name]))
 
     def reduction(self, baseline: "Group", name: str) -> Estimate:
         """The baseline's figure over this group's."""
-        return self.bootstrap.estimate(baseline._resampled[name] / self._resampled[name])
+        factors = baseline._resampled[name] / self._resampled[name]
+        return self._if_sampled(self.bootstrap.estimate(factors), baseline)
+
+    def minus(self, baseline: "Group") -> Difference:
+        own, other = (missed / jobs for missed, jobs in (self._counts, baseline._counts))
+        gained, lost = int(((own == 0) & (other > 0)).sum()), int(((own > 0) & (other == 0)).sum())
+        estimates = (
+            share_difference(gained, lost, len(own)),
+            ratio_difference(self._counts, baseline._counts, self.bootstrap.utilizations),
+        )
+        return Difference(
+            int((own < other).sum()),
+            int((own > other).sum()),
+            *(self._if_sampled(each, baseline) for each in estimates),
+        )
 
 
-@dataclass(frozen=True)
-class Analysis:
-    results: Results
-    policies: list[str]
-    sets: list[Taskset]
-    """The task sets that have finished under every policy. Only these are counted."""
-    by_utilization: dict[float, dict[str, Group]]
-    overall: dict[str, Group]
-
-    @classmethod
-    def of(cls, results: Results) -> Self:
-        policies = list(results.file.variants)
-        done = Counter((run.utilization, run.taskset) for run in results.finished)
-        if not (sets := sorted(each for each, runs in done.items() if runs == len(policies))):
-            raise DnaError(
-                f"no task set in {results.folder} has finished under every policy yet: "
-                "run dna run again to resume"
-            )
-        samples = {
-            policy: {each: Sample.of(results.outcome(Run(policy, *each))) for each in sets}
-            for policy in policies
-        }
-
-        def groups(some: list[Taskset]) -> dict[str, Group]:
-            first, *others = (samples[policies[0]][each].latencies_ms for each in some)
-            bootstrap = Bootstrap(some, all(np.array_equal(first, other) for other in others))
-            return {p: Group([samples[p][each] for each in some], bootstrap) for p in policies}
-
-        utilizations = dict.fromkeys(utilization for utilization, _ in sets)
-        by_utilization = {u: groups([each for each in sets if each[0] == u]) for u in utilizations}
-        return cls(results, policies, sets, by_utilization, groups(sets))
-
-    @property
-    def baseline(self) -> str:
-        return "vc2m" if "vc2m" in self.policies else self.policies[0]
-
-    @property
-    def caveat(self) -> str:
-        counted, planned = len(self.sets) * len(self.policies), len(self.results.planned)
-        if counted == planned:
-            return ""
-        return f"Only {counted} of {planned} runs count: the other task sets have not finished."
+Groups = dict[Series, Group]

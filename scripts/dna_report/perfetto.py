@@ -65,11 +65,11 @@ def _task_events(outcome: Outcome, task: int, window: Window) -> Iterator[Event]
 
 def trace(results: Results, outcomes: Mapping[Run, Outcome], window: Window) -> dict[str, Any]:
     """A process for each variant, with a track for each core and task, and each core's counters."""
-    events, cores = [], results.file.cores
+    events = []
     for number, (run, outcome) in enumerate(outcomes.items(), 1):
         pid, name = 100 * number, f"{run.variant} on the {results.target}"
         events.append({"ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}})
-        for core in range(cores):
+        for core in range(results.cores(run)):
             place = {"pid": pid, "tid": pid + 1 + core}
             events += [event | place for event in _core_events(outcome, core, window)]
         for task, about in enumerate(outcome.tasks):

@@ -3,32 +3,31 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from dna_core.console import columns
-from dna_core.errors import DnaError
+from dna_core.errors import DnaError, shortened
 from dna_experiments.outcome import Outcome
 from dna_experiments.results import Results
 from dna_experiments.scenario_file import Scenarios
 from dna_experiments.spec import NamedTask, Run
-from dna_report.comparison import Comparison, new_figure
+from dna_report.comparison import Comparison
+from dna_report.panels import Panel
+from dna_report.scenario_figures import bars_panel, misses_panel, stacked
+from dna_report.series import Choice
 from dna_report.sheets import UTILIZATION, Column, Sheet, decision_costs
-from dna_report.statistics import Bootstrap, Estimate, error_bars
+from dna_report.statistics import Bootstrap, Estimate
 from dna_report.tasks import task_sheets, task_totals
 
 FIGURES = ("scenarios",)
+TABLES = ("scenarios", "throughput", "decision-cost")
+"""The sheets that also come as LaTeX."""
 SHEET_HEADERS = {
     "scenarios": "utilization,task,scenario,jobs,missed",
     "throughput": "utilization,task,scenario,mips",
 }
-BAR_INCHES = 0.26
-SWEEP_BARS = 10
-"""A plot against utilisation is as tall as this many bars."""
 
 SCENARIO = Column("scenario", "Scenario")
 KEYS = [UTILIZATION, Column("task", "Task"), SCENARIO]
@@ -68,6 +67,9 @@ class Throughput(NamedTuple):
     """Millions of instructions in each second of the run."""
     ratio: Estimate
     """To the first scenario in which it made any progress."""
+
+
+Row = TypeVar("Row", Times, Throughput)
 
 
 def _repeats(
@@ -146,52 +148,72 @@ def _schedulability_note(times: list[Times], scenario: str) -> str:
     return f"{scenario}: deadlines missed at the lowest utilisation"
 
 
-def _draw_misses(axes: Axes, times: list[Times], scenarios: list[str]) -> None:
-    for scenario, marker in zip(scenarios, itertools.cycle("os^vD")):
-        ratios = _miss_ratios(times, scenario)
-        axes.plot(list(ratios), list(ratios.values()), marker=marker, label=scenario)
-    axes.set(xlabel="utilisation", ylabel="watched jobs that missed")
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend()
+def _panels(file: Scenarios, times: list[Times], throughputs: list[Throughput]) -> dict[str, Panel]:
+    is_sweep, panels = len(file.utilizations) > 1, {}
 
+    def label(row: Times | Throughput) -> str:
+        return f"{row.task}: {row.scenario}" + f" at {row.utilization:g}" * is_sweep
 
-def _bars(axes: Axes, labels: list[str], estimates: list[Estimate], **style: Any) -> Any:
-    return axes.barh(labels, [e.value for e in estimates], xerr=error_bars(estimates), **style)
-
-
-def _draw_times(axes: Axes, times: list[Times]) -> None:
-    labels = [f"{row.task}: {row.scenario}" for row in times]
-    worst = _bars(axes, labels, [row.worst_ms for row in times], color="#9ecae1", label="worst")
-    _bars(axes, labels, [row.mean_ms for row in times], color="#0072b2", label="mean")
-    axes.bar_label(worst, [f" {row.slowdown.value:.2f}x" for row in times])
-    axes.set(xlabel="execution time, ms", xmargin=0.25)
-    axes.invert_yaxis()
-    axes.legend()
-
-
-def _draw_throughputs(axes: Axes, rows: list[Throughput], is_sweep: bool) -> None:
-    labels = [f"{r.task}: {r.scenario}" + f" at {r.utilization:g}" * is_sweep for r in rows]
-    bars = _bars(axes, labels, [row.mips for row in rows], color="#009e73")
-    axes.bar_label(bars, [f" {row.ratio.value:.2f}x" for row in rows])
-    axes.set(xlabel="throughput, millions of instructions a second", xmargin=0.12)
-    axes.invert_yaxis()
-
-
-def _figure(
-    results: Results, times: list[Times], throughputs: list[Throughput], scenarios: list[str]
-) -> Figure:
-    is_sweep = len(results.file.utilizations) > 1
-    bars = (SWEEP_BARS if is_sweep and times else len(times), len(throughputs))
-    inches = [1 + BAR_INCHES * count for count in bars if count]
-    figure = new_figure(results, 9, sum(inches))
-    panels = figure.subplots(len(inches), height_ratios=inches, squeeze=False)[:, 0]
     if times and is_sweep:
-        _draw_misses(panels[0], times, scenarios)
-    elif times:
-        _draw_times(panels[0], times)
+        names = dict.fromkeys(row.scenario for row in times)
+        panels["miss-ratio"] = misses_panel({name: _miss_ratios(times, name) for name in names})
+    if times:
+        layers = {"worst": [row.worst_ms for row in times], "mean": [row.mean_ms for row in times]}
+        factors = {label(row): row.slowdown.value for row in times}
+        panels["execution-time"] = bars_panel(factors, layers, "Execution time (ms)")
     if throughputs:
-        _draw_throughputs(panels[-1], throughputs, is_sweep)
-    return figure
+        layers = {"": [row.mips for row in throughputs]}
+        factors = {label(row): row.ratio.value for row in throughputs}
+        panels["throughput"] = bars_panel(factors, layers, "Million instructions a second")
+    return panels
+
+
+def _sheets(times: list[Times], throughputs: list[Throughput]) -> dict[str, Sheet]:
+    return {
+        "scenarios": Sheet(KEYS + TIME_COLUMNS, times),
+        "throughput": Sheet(KEYS + THROUGHPUT_COLUMNS, throughputs),
+    }
+
+
+def _outcomes(results: Results) -> Outcomes:
+    if not results.finished:
+        raise DnaError("no run has finished yet")
+    return {run: results.outcome(run) for run in results.finished}
+
+
+def _caveat(results: Results) -> str:
+    finished, planned = len(results.finished), len(results.planned)
+    return f"Only {finished} of {planned} runs have finished." * (finished < planned)
+
+
+def for_paper(results: Results, choice: Choice) -> tuple[dict[str, Panel], dict[str, Sheet], str]:
+    """The panels and tables of the chosen scenarios, and what is missing from them."""
+    file = results.file
+    assert isinstance(file, Scenarios)
+    for given, known, what in (
+        (choice.policies, list(file.scenarios), "scenario"),
+        (choice.labels, [*file.scenarios, *(task.name for task in file.tasks)], "scenario or task"),
+        (choice.utilizations, file.utilizations, "utilisation"),
+    ):
+        if unknown := [each for each in given if each not in known]:
+            choices = ", ".join(map(str, known))
+            raise DnaError(f"there is no {what} {shortened(unknown[0])}: use {choices}")
+    order, outcomes = list(choice.policies or file.scenarios), _outcomes(results)
+    for names in (set(order), {task.name for task in file.tasks}):
+        if len({choice.labels.get(name, name) for name in names}) < len(names):
+            raise DnaError("two scenarios or two tasks would have the same label")
+
+    def chosen(rows: Iterator[Row]) -> list[Row]:
+        wanted, labels = choice.utilizations or file.utilizations, choice.labels
+        kept = [row for row in rows if row.scenario in order and row.utilization in wanted]
+        kept.sort(key=lambda row: (row.utilization, row.task, order.index(row.scenario)))
+        return [
+            r._replace(task=labels.get(r.task, r.task), scenario=labels.get(r.scenario, r.scenario))
+            for r in kept
+        ]
+
+    times, throughputs = chosen(_times(file, outcomes)), chosen(_throughputs(file, outcomes))
+    return _panels(file, times, throughputs), _sheets(times, throughputs), _caveat(results)
 
 
 def _as_text(sheet: Sheet) -> str:
@@ -204,19 +226,12 @@ def _as_text(sheet: Sheet) -> str:
 def compare(results: Results) -> Comparison:
     file = results.file
     assert isinstance(file, Scenarios)
-    if not (outcomes := {run: results.outcome(run) for run in results.finished}):
-        raise DnaError("no run has finished yet")
+    outcomes = _outcomes(results)
     times, throughputs = list(_times(file, outcomes)), list(_throughputs(file, outcomes))
     watched = [name for name in file.scenarios if name in {row.scenario for row in times}]
     notes = [_schedulability_note(times, name) for name in watched if len(file.utilizations) > 1]
     notes += _reclaiming_notes(outcomes)
-    finished, planned = len(outcomes), len(results.planned)
-    caveat = f"Only {finished} of {planned} runs have finished." * (finished < planned)
-
-    sheets = {
-        "scenarios": Sheet(KEYS + TIME_COLUMNS, times),
-        "throughput": Sheet(KEYS + THROUGHPUT_COLUMNS, throughputs),
-    }
+    caveat, sheets = _caveat(results), _sheets(times, throughputs)
     explained = " Times are of execution; the slowdown is of the worst." * bool(times)
     tables = [_as_text(sheet) for sheet in sheets.values() if sheet.rows]
     summary = [f"Target: {results.target}.{explained}", *tables, *notes, *filter(None, [caveat])]
@@ -227,6 +242,9 @@ def compare(results: Results) -> Comparison:
             stats[scenario] = [outcomes[r].stats for r in runs], Bootstrap([r[1:] for r in runs])
     sheets["decision-cost"] = decision_costs(SCENARIO, stats)
     sheets |= task_sheets(results, {run: task_totals(each) for run, each in outcomes.items()})
-    figures = {"scenarios": _figure(results, times, throughputs, watched)}
+    panels = _panels(file, times, throughputs)
+    if "miss-ratio" in panels:
+        del panels["execution-time"]
+    figures = {"scenarios": stacked(results.target, list(panels.values()))}
     sets = sorted({run[1:] for run in outcomes})
     return Comparison(file.title, "scenarios.html", sets, sheets, figures, summary, caveat, notes)

@@ -18,7 +18,30 @@ class Column(NamedTuple):
     """Its name in the CSV file."""
     title: str
     style: str = ""
-    """A specification for format(). Only a column of estimates has one."""
+    """A specification for `styled`. Only a column of estimates has one."""
+
+
+POINTS = "points"
+"""The style of a difference between two shares."""
+
+
+def styled(value: float, style: str) -> str:
+    if style != POINTS:
+        return format(value, style)
+    # A difference that is small, but not zero, keeps its first digit.
+    decimals = max(1, -math.floor(math.log10(abs(100 * value)))) if value else 1
+    return f"{100 * value:+.{min(decimals, 4)}f}" if value else "0.0"
+
+
+def interval(estimate: Estimate, style: str) -> str:
+    if math.isnan(estimate.low):
+        return ""
+    return f"{styled(estimate.low, style)} to {styled(estimate.high, style)}"
+
+
+def with_interval(estimate: Estimate, style: str) -> str:
+    ends = interval(estimate, style)
+    return styled(estimate.value, style) + f" ({ends})" * bool(ends)
 
 
 class Sheet(NamedTuple):

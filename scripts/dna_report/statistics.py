@@ -13,10 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import special, stats
+from scipy import special
 
 RESAMPLES = 1000
 MIN_DEGREES_OF_FREEDOM = 4
+MIN_DIFFERING_SETS = 3
+Z = float(special.ndtri(0.975))
 
 Floats = NDArray[np.float64]
 Taskset = tuple[float, int]
@@ -30,8 +32,48 @@ class Estimate(NamedTuple):
 
 
 def wilson(successes: int, trials: int) -> Estimate:
-    interval = stats.binomtest(successes, trials).proportion_ci(method="wilson")
-    return Estimate(successes / trials, float(interval.low), float(interval.high))
+    """SciPy has this too, but importing scipy.stats takes longer than the report's statistics."""
+    share, centre = successes / trials, (successes + Z**2 / 2) / (trials + Z**2)
+    half = Z * math.sqrt(successes * (1 - share) + Z**2 / 4) / (trials + Z**2)
+    low = centre - half if successes else 0.0
+    return Estimate(share, low, centre + half if successes < trials else 1.0)
+
+
+def share_difference(gained: int, lost: int, sets: int) -> Estimate:
+    """The change in a share of sets, from how many pairs changed each way.
+
+    This is Bonett and Price's interval. It adds one pair that changed each way, so it has a
+    width even if no pair changed.
+    """
+    up, down = (gained + 1) / (sets + 2), (lost + 1) / (sets + 2)
+    half = Z * math.sqrt((up + down - (up - down) ** 2) / (sets + 2))
+    return Estimate((gained - lost) / sets, max(up - down - half, -1), min(up - down + half, 1))
+
+
+def ratio_difference(own: Floats, baseline: Floats, utilizations: Floats) -> Estimate:
+    """The change in a miss ratio. The arrays have the missed jobs and all jobs of each set.
+
+    This is Student's interval for the paired differences, within each utilisation. Most of a
+    difference often comes from a few sets, and a small sample tends to lack those. Two more sets
+    are therefore counted in the variance, each as far from the mean as the furthest that was seen.
+    If hardly any sets differ, nothing says how large a difference can be, and there is no interval.
+    """
+    ratios = [missed.sum() / jobs.sum() for missed, jobs in (own, baseline)]
+    value = float(ratios[0] - ratios[1])
+    parts = [
+        (missed - ratio * jobs) / jobs.sum()
+        for (missed, jobs), ratio in zip((own, baseline), ratios, strict=True)
+    ]
+    _, stratum, counts = np.unique(utilizations, return_inverse=True, return_counts=True)
+    errors = parts[0] - parts[1]
+    errors -= (np.bincount(stratum, errors) / counts)[stratum]
+    differing = np.count_nonzero(own[0] * baseline[1] != baseline[0] * own[1])
+    if differing < MIN_DIFFERING_SETS or counts.min() < 2 or np.abs(errors).max() < 1e-15:
+        return Estimate(value)
+    squares = errors**2 * (counts / (counts - 1))[stratum]
+    t = special.stdtrit(len(errors) - len(counts), 0.975)
+    half = float(t * math.sqrt(squares.sum() + 2 * squares.max()))
+    return Estimate(value, max(value - half, -1), min(value + half, 1))
 
 
 def error_bars(estimates: Sequence[Estimate]) -> Any:
@@ -43,8 +85,8 @@ def error_bars(estimates: Sequence[Estimate]) -> Any:
 class Bootstrap:
     """Its methods take a value for each set, and give one for the data and then each resample."""
 
-    def __init__(self, sets: Sequence[Taskset], are_identical: bool = False) -> None:
-        """Identical sets, such as a written one repeated with no variation, give no interval."""
+    def __init__(self, sets: Sequence[Taskset]) -> None:
+        self.utilizations = np.array([utilization for utilization, _ in sets])
         counts, random = Counter(utilization for utilization, _ in sets), np.random.default_rng(0)
         self.weights = np.ones((1 + RESAMPLES, len(sets)))
         """How many times each resample holds each set. The first row is the data as they are."""
@@ -53,8 +95,7 @@ class Bootstrap:
             self.weights[1:, own] = random.multinomial(count, np.full(count, 1 / count), RESAMPLES)
 
         freedom = len(sets) - len(counts)
-        is_enough = freedom >= MIN_DEGREES_OF_FREEDOM and min(counts.values()) > 1
-        self.has_intervals = is_enough and not are_identical
+        self.has_intervals = freedom >= MIN_DEGREES_OF_FREEDOM and min(counts.values()) > 1
         if self.has_intervals:
             # Resampling few sets understates their spread, so cut less than 2.5% from each end,
             # as Student's t would.

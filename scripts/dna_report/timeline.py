@@ -36,7 +36,7 @@ def _draw_shares(axes: Axes, outcome: Outcome, cores: int, resource: str, end_ns
 
 def draw_timeline(results: Results, outcomes: Mapping[Run, Outcome], window: Window) -> Figure:
     """One task set under one or more variants."""
-    cores, platform = results.file.cores, results.about["platform"]
+    cores, platform = max(map(results.cores, outcomes)), results.about["platform"]
     first = next(iter(outcomes))
     programs = sorted({task.program for outcome in outcomes.values() for task in outcome.tasks})
     end_ns = min(window[1], max(each.end_ns for each in outcomes.values()) or window[1])
@@ -57,7 +57,7 @@ def draw_timeline(results: Results, outcomes: Mapping[Run, Outcome], window: Win
         any_blocked |= draw_lanes(jobs, results, range(cores), outcome, programs, window)
         for axes, resource in zip(rest, resources, strict=True):
             if outcome.decisions:
-                _draw_shares(axes, outcome, cores, resource, end_ns)
+                _draw_shares(axes, outcome, results.cores(run), resource, end_ns)
             axes.set(ylabel=resource, ylim=(0, platform[resource]))
     grid[-1, 0].set(xlim=(window[0] / 1e6, end_ns / 1e6), xlabel="milliseconds since the start")
 

@@ -12,8 +12,6 @@ from dna_core.errors import DnaError
 from dna_core.files import locked, open_atomically
 from dna_experiments.results import read_results
 from dna_phasegen import plot, read_table, write_table
-from dna_report.latencies import Analysis
-from dna_report.policy_figures import deadlines
 from dna_report.timeline import SHOWN_NS, draw_timeline
 from helpers import ROOT, SHIPPED, dna, dna_refuses
 
@@ -172,7 +170,9 @@ def test_a_picture_replaces_only_one_from_the_same_command(tmp_path, suffix):
 def test_a_figure_from_the_first_release_is_replaced(tmp_path):
     path = put(tmp_path / "report/deadlines.pdf")
     with matplotlib.rc_context({"pdf.fonttype": 42}):
-        deadlines(Analysis.of(read_results(RESULTS))).savefig(path)
+        figure = matplotlib.figure.Figure()
+        figure.suptitle(f"Target: {read_results(RESULTS).target}")
+        figure.savefig(path)
     dna("report", RESULTS, "-o", tmp_path)
     assert b"/Creator (dna report)" in path.read_bytes()
 
