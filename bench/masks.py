@@ -44,11 +44,11 @@ def main() -> None:
     totals = {policy: np.zeros(3, int) for policy in file.policies}
     for spec in plan.specs(plan.runs):
         log = simulation.run_one(plan, spec, (0, DURATION_S * 10**9)).decisions
-        ways = log["ways"].reshape(-1, file.cores)
+        ways = log["ways"].reshape(-1, file.core_counts[0])
         masks = log["mask"].reshape(ways.shape) * (ways > 0)
         changed = np.r_[True, (ways[1:] != ways[:-1]).any(axis=1)]
         ways, masks = ways[changed], masks[changed]
-        plain = in_order(ways, tuple(range(file.cores)))
+        plain = in_order(ways, tuple(range(file.core_counts[0])))
         moved = [gained(each[:-1], each[1:]).sum() for each in (plain, masks)]
         totals[spec.run.variant] += [*moved, with_foresight(ways)]
 

@@ -42,7 +42,7 @@ def _profile_runs(folder: Path) -> list[Path]:
 def _result_runs(folder: Path) -> list[Path]:
     found = results.read_results(folder)
     tables = [results.table_path(folder, name) for name in found.about["tables"]]
-    return [*tables, *(run.path(folder) for run in found.finished)]
+    return [*tables, *map(found.path, found.finished)]
 
 
 def _with_manifest(manifest: Manifest, folder: Path, runs: list[Path]) -> list[Path]:

@@ -51,9 +51,13 @@ def parse_json(text: str, source: object) -> Any:
     return _parse(json.loads, "JSON", text, source)
 
 
+def parse_toml(text: str, source: object) -> dict[str, Any]:
+    if _DEEP_KEY.search(text):
+        raise DnaError(f"{source} {_TOO_DEEP}")
+    return dict(_parse(tomllib.loads, "TOML", text, source))
+
+
 def read_toml(path: Path) -> dict[str, Any]:
     if path.suffix == ".dna":
         raise DnaError(f"{path} is named as a table is. Give a TOML file that lists it in tables")
-    if _DEEP_KEY.search(text := read_text(path, MAX_TOML_MIB)):
-        raise DnaError(f"{path} {_TOO_DEEP}")
-    return dict(_parse(tomllib.loads, "TOML", text, path))
+    return parse_toml(read_text(path, MAX_TOML_MIB), path)

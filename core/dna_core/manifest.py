@@ -25,6 +25,14 @@ def _differences(stored: dict[str, Any], wanted: dict[str, Any]) -> Iterator[str
             yield key
 
 
+def require_same(folder: Path, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
+    if changed := list(_differences(stored, wanted)):
+        raise DnaError(
+            f"{folder} already holds measurements that differ in {shortened(', '.join(changed))}. "
+            "Choose another folder, or remove that one"
+        )
+
+
 @dataclass(frozen=True)
 class Manifest:
     kind: str
@@ -60,12 +68,7 @@ class Manifest:
     def check(self, folder: Path, content: dict[str, Any]) -> None:
         """Refuse to add to a folder whose measurements were made in another way."""
         if self.path(folder).exists():
-            if changed := list(_differences(self.read(folder), content)):
-                keys = shortened(", ".join(changed))
-                raise DnaError(
-                    f"{folder} already holds measurements that differ in {keys}. "
-                    "Choose another folder, or remove that one"
-                )
+            require_same(folder, self.read(folder), content)
         elif (runs := folder / "runs").is_file() or any(p.is_file() for p in runs.rglob("*")):
             raise DnaError(f"{folder} has a runs folder but no {self.kind}.json: choose another")
         elif folder.exists() and not folder.is_dir():

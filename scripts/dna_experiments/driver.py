@@ -14,7 +14,7 @@ from typing import NamedTuple
 from dna_allocator.simulate import jobs_between
 from dna_core.errors import DnaError
 from dna_experiments.outcome import DECISION_COLUMNS, JOB_COLUMNS, ONLY_IF_BUSY, Outcome, columns_of
-from dna_experiments.spec import RunSpec, Task, Variant, VcpuSettings
+from dna_experiments.spec import USUAL_TICK_US, RunSpec, Task, Variant, VcpuSettings
 from dna_learner.learner import Learner
 from dna_targets import litmus
 from dna_targets.xen import GUEST, Record, Xen
@@ -114,10 +114,11 @@ class Driver:
         self.xen = xen
 
     def apply(self, variant: Variant) -> None:
-        """Turn on the variant's policy and guards."""
+        """Turn on the variant's policy, tick and guards."""
         pairs = zip(self.xen.cpus, variant.shares, strict=False)
         shares = (f"{cpu}={ways},{bandwidth}" for cpu, (ways, bandwidth) in pairs)
-        self.xen.set_policy(variant.policy, *shares, *_assignments(variant.parameters))
+        tick = ["--tick", f"{variant.tick_us}us"] * (variant.tick_us != USUAL_TICK_US)
+        self.xen.set_policy(*tick, variant.policy, *shares, *_assignments(variant.parameters))
         for name, parameters in variant.guards.items():
             # With nothing after it, xl would take a guard named "off" for a command.
             self.xen.xl("guard-set", name, *(_assignments(parameters) or ["on"]))
@@ -125,7 +126,9 @@ class Driver:
     def revert(self, variant: Variant) -> None:
         if variant.guards:
             self.xen.xl("guard-set", "off")
-        if variant.policy != "none":
+        if variant.tick_us != USUAL_TICK_US:
+            self.xen.set_policy("--tick", f"{USUAL_TICK_US}us", "none")
+        elif variant.policy != "none":
             self.xen.set_policy("none")
 
     def _set_vcpu(self, binding: Binding, settings: VcpuSettings) -> None:

@@ -1,17 +1,25 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The experiment file: task sets, drawn or written, that run under each of several policies."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
 from dna_allocator import native
-from dna_core.documents import read_toml
 from dna_core.errors import DnaError, shortened
 from dna_experiments import sweeps
-from dna_experiments.schema import MAX_RUNS, AnyCase, StrictModel, read_model, suggestion
-from dna_experiments.spec import MACHINE_KEYS, Command, Guards, OrJustCommand, PolicyVariant
+from dna_experiments.overrides import read_with
+from dna_experiments.schema import MAX_RUNS, AnyCase, StrictModel, suggestion, validated
+from dna_experiments.spec import (
+    MACHINE_KEYS,
+    Command,
+    Guards,
+    OrJustCommand,
+    PolicyVariant,
+    with_defaults,
+)
 from dna_experiments.sweeps import OneOrList
 
 MAX_VARIANTS = 1000
@@ -63,6 +71,11 @@ class Experiment(StrictModel):
     @property
     def core_counts(self) -> list[int]:
         return sweeps.values_of(self.cores)
+
+    def with_defaults(self) -> Self:
+        """The same experiment, with a value for every parameter of its policies."""
+        every = {name: with_defaults(name, self.parameters.get(name, {})) for name in self.policies}
+        return self.model_copy(update={"parameters": {k: v for k, v in every.items() if v}})
 
     def _settings(self, policy: str) -> dict[str, Any]:
         """All that can be swept for that policy, as the file gives it."""
@@ -170,7 +183,13 @@ def _check(experiment: Experiment) -> str | None:
     return None
 
 
-def read_experiment(path: Path) -> Experiment:
-    if "scenarios" in read_toml(path):
-        raise DnaError(f"{path} has scenarios, which only dna run takes")
-    return read_model(path, Experiment, _check)
+def experiment_from(content: dict[str, Any], source: object) -> Experiment:
+    """`content` has the keys of a file, and `source` names it in errors."""
+    return validated(content, source, Experiment, _check)
+
+
+def read_experiment(path: Path, overrides: Sequence[str] = ()) -> Experiment:
+    content, source = read_with(path, overrides)
+    if "scenarios" in content:
+        raise DnaError(f"{source} has scenarios, which only dna run takes")
+    return experiment_from(content, source)

@@ -5,6 +5,7 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +13,10 @@ from dna_allocator import native
 from dna_core.console import say
 from dna_core.errors import DnaError, shortened
 from dna_experiments import placement
-from dna_experiments.experiment_file import Experiment, read_experiment
+from dna_experiments.experiment_file import Experiment, experiment_from
+from dna_experiments.overrides import read_with
 from dna_experiments.programs import program_of, written_program
-from dna_experiments.scenario_file import Scenarios, has_scenarios, read_scenarios
+from dna_experiments.scenario_file import Scenarios, has_scenarios, scenarios_from
 from dna_experiments.scenario_testbed import ScenarioTestbed, named_guests
 from dna_experiments.schema import suggestion
 from dna_experiments.spec import PolicyVariant, Run, RunSpec, Task, Variant
@@ -43,6 +45,14 @@ def planned_runs(file: File, utilizations: Sequence[float]) -> list[Run]:
     ]
 
 
+class SetUp(NamedTuple):
+    """What may differ between the Xen hosts of one experiment's runs."""
+
+    cores: int
+    max_tasks: int
+    """The number of tasks for which the guest has vCPUs."""
+
+
 class Plan(ABC):
     """It is sent to Dask workers with every task set, so it keeps tables as their files' bytes."""
 
@@ -64,6 +74,14 @@ class Plan(ABC):
         seed = f"{self.file.seed} {run.utilization:.6f} {run.taskset}"
         return RunSpec(run, self.variants[run.variant], tasks, self.file.duration_s, seed)
 
+    def most_tasks(self, utilizations: Sequence[float], tasksets: int) -> int:
+        """The size of the largest of those task sets."""
+        return len(self.file.tasks)
+
+    def set_up(self, run: Run, max_tasks: int) -> SetUp | None:
+        """None means that every run has the same."""
+        return None
+
     @abstractmethod
     def specs(self, runs: Sequence[Run]) -> list[RunSpec]:
         """Describe those runs."""
@@ -74,7 +92,11 @@ class Plan(ABC):
 
     @abstractmethod
     def testbed(
-        self, programs: Sequence[Program], kernel: Kernel | None, is_emulated: bool
+        self,
+        programs: Sequence[Program],
+        kernel: Kernel | None,
+        is_emulated: bool,
+        set_up: SetUp | None = None,
     ) -> Testbed:
         """How a Xen host is set up for these runs."""
 
@@ -110,7 +132,7 @@ class ExperimentPlan(Plan):
 
     def __init__(self, experiment: Experiment, tables: Mapping[str, Table]) -> None:
         self.limits = _limits(experiment, tables)
-        self.file = experiment.model_copy(update={"min_ways": self.limits.min_ways})
+        self.file = experiment.model_copy(update={"min_ways": self.limits.min_ways}).with_defaults()
         self.variants = self.file.variants
         self.platforms = {name: table.platform for name, table in tables.items()}
         units = [platform.unit_mbps for platform in self.platforms.values() if platform.unit_mbps]
@@ -147,6 +169,12 @@ class ExperimentPlan(Plan):
         tables = {name: load_table(data) for name, data in self.table_files.items()}
         return placement.by_vc2m(tasks, tables, self.worst_ns, self.limits, cores)
 
+    def most_tasks(self, utilizations: Sequence[float], tasksets: int) -> int:
+        return max(len(self.unplaced(each, n)) for each in utilizations for n in range(tasksets))
+
+    def set_up(self, run: Run, max_tasks: int) -> SetUp:
+        return SetUp(self.variants[run.variant].cores, max_tasks)
+
     def specs(self, runs: Sequence[Run]) -> list[RunSpec]:
         taskset = functools.cache(self.taskset)  # Placement can be slow.
         return [
@@ -165,16 +193,22 @@ class ExperimentPlan(Plan):
         ]
 
     def testbed(
-        self, programs: Sequence[Program], kernel: Kernel | None, is_emulated: bool
+        self,
+        programs: Sequence[Program],
+        kernel: Kernel | None,
+        is_emulated: bool,
+        set_up: SetUp | None = None,
     ) -> Testbed:
-        # Finished runs count too, so that a batch which resumes has the guest that it began with.
-        max_tasks = max(len(self.unplaced(run.utilization, run.taskset)) for run in self.runs)
+        cores, max_tasks = set_up or SetUp(
+            self.file.core_counts[0], self.most_tasks(self.utilizations, self.file.tasksets)
+        )
+        variants = {label: each for label, each in self.variants.items() if each.cores == cores}
         options = ["--force"] if self.file.force else []
         return Testbed(
-            cores=max(self.file.core_counts),
+            cores=cores,
             images=[shared_guest(programs, max_tasks, kernel, is_emulated)],
             tables=[(data, options) for data in self.table_files.values()],
-            variants={f"policy {name}": each for name, each in self.file.variants.items()},
+            variants={f"policy {name}": each for name, each in variants.items()},
             unit_mbps=self.unit_mbps,
             limits=self.limits,
             unprofiled=self.file.unprofiled,
@@ -188,7 +222,8 @@ class ScenarioPlan(Plan):
 
     def __init__(self, file: Scenarios, tables: Mapping[str, Table]) -> None:
         super().__init__(tables, file.utilizations)
-        self.file, self.variants = file, file.variants
+        self.file = file.with_defaults()
+        self.variants = self.file.variants
 
     def specs(self, runs: Sequence[Run]) -> list[RunSpec]:
         return [
@@ -204,7 +239,11 @@ class ScenarioPlan(Plan):
         ]
 
     def testbed(
-        self, programs: Sequence[Program], kernel: Kernel | None, is_emulated: bool
+        self,
+        programs: Sequence[Program],
+        kernel: Kernel | None,
+        is_emulated: bool,
+        set_up: SetUp | None = None,
     ) -> Testbed:
         file = self.file
         return ScenarioTestbed(
@@ -242,11 +281,12 @@ def read_tables(experiment: Experiment, base_folder: Path) -> dict[str, Table]:
     return tables
 
 
-def read_plan(path: Path) -> Plan:
-    """Read a file of either format, and the tables that it names."""
-    if has_scenarios(path):
-        file = read_scenarios(path)
+def read_plan(path: Path, overrides: Sequence[str] = ()) -> Plan:
+    """Read a file of either format, and the tables that it names. An override is KEY=VALUE."""
+    content, source = read_with(path, overrides)
+    if has_scenarios(content):
+        file = scenarios_from(content, source)
         tables = {t.name: read_table(path.parent / t.table) for t in file.tasks if t.table}
         return ScenarioPlan(file, tables)
-    experiment = read_experiment(path)
+    experiment = experiment_from(content, source)
     return ExperimentPlan(experiment, read_tables(experiment, path.parent))

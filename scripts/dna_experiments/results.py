@@ -2,7 +2,7 @@
 """A results folder: a manifest, a file for each finished run, and the CSV files made from them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -13,7 +13,8 @@ from dna_core.errors import DnaError
 from dna_core.files import csv_text
 from dna_core.manifest import Manifest
 from dna_core.outputs import FileKind
-from dna_experiments.experiment_file import Experiment
+from dna_experiments.catalogue import Entry, Name
+from dna_experiments.experiment_file import MAX_VARIANTS, Experiment
 from dna_experiments.outcome import CSV_COLUMNS, DECISION_COLUMNS, IDLE, ONLY_IF_BUSY, Outcome
 from dna_experiments.plan import File, planned_runs
 from dna_experiments.scenario_file import Scenarios
@@ -33,6 +34,16 @@ class _Platform(BaseModel, strict=True):
     bandwidth: int = Field(ge=0, le=1024)
 
 
+class Drawn(BaseModel, strict=True):
+    """The task sets that a file asked for, at a time when some of them were new to the folder."""
+
+    utilizations: list[float] = Field(min_length=1)
+    tasksets: int = Field(ge=1, le=10_000)
+
+    def has(self, utilization: float, taskset: int) -> bool:
+        return taskset < self.tasksets and utilization in self.utilizations
+
+
 class _About(BaseModel, Generic[FileModel], strict=True):
     """The keys of a manifest that reports rely on."""
 
@@ -40,6 +51,9 @@ class _About(BaseModel, Generic[FileModel], strict=True):
     platform: _Platform
     experiment: FileModel
     utilizations: list[float] = []
+    variants: dict[str, Name] = {}
+    catalogue: dict[Name, Entry] = {}
+    drawn: list[Drawn] = []
 
 
 class _ExperimentAbout(_About[Experiment]):
@@ -88,8 +102,8 @@ def table_path(folder: Path, name: str) -> Path:
     return folder / "runs" / "tables" / f"{name}.dna"
 
 
-def learnt_path(folder: Path, run: Run, name: str) -> Path:
-    return folder / "learnt" / run.path(folder).stem / f"{name}.dna"
+def learnt_folder(folder: Path, run: Run) -> Path:
+    return folder / "learnt" / run.path(folder).stem
 
 
 @dataclass(frozen=True)
@@ -118,12 +132,24 @@ class Results:
         file = self.file
         return file.cores if isinstance(file, Scenarios) else file.variants[run.variant].cores
 
+    @property
+    def drawn(self) -> list[Drawn]:
+        """How the folder has grown, from its first batch on."""
+        if stored := self.about.get("drawn"):
+            return [Drawn(**each) for each in stored]
+        utilizations = list(dict.fromkeys(run.utilization for run in self.planned))
+        return [Drawn(utilizations=utilizations, tasksets=self.file.tasksets)]
+
+    def name(self, label: str) -> str:
+        """The name that a variant's files end in."""
+        return str(self.about.get("variants", {}).get(label, label))
+
     def path(self, run: Run) -> Path:
-        return run.path(self.folder)
+        return run._replace(variant=self.name(run.variant)).path(self.folder)
 
     def outcome(self, run: Run) -> Outcome:
         """It is read again each time, since a batch's outcomes may not all fit in memory."""
-        return Outcome.read(run.path(self.folder), self.layout is SCENARIOS)
+        return Outcome.read(self.path(run), self.layout is SCENARIOS)
 
     def select(self, variants: Sequence[str], utilization: float | None, taskset: int) -> list[Run]:
         """One task set's runs. The defaults are every variant and the first utilisation."""
@@ -240,5 +266,7 @@ def read_results(folder: Path) -> Results:
     utilizations = checked.utilizations or file.utilizations
     if not 0 < len(utilizations) * file.tasksets * file.variant_count <= MAX_RUNS:
         raise DnaError(f"{damaged}: it must plan 1 to 10^6 runs")
-    runs = planned_runs(file, utilizations)
-    return Results(folder, about, file, runs, [run for run in runs if run.path(folder).exists()])
+    if file.variant_count > MAX_VARIANTS:
+        raise DnaError(f"{damaged}: it must have at most {MAX_VARIANTS:,} variants")
+    results = Results(folder, about, file, planned_runs(file, utilizations), [])
+    return replace(results, finished=[run for run in results.planned if results.path(run).exists()])

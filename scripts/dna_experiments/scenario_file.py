@@ -4,15 +4,15 @@
 import re
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Self
 
 from pydantic import Field
 
 from dna_allocator import native
 from dna_core.documents import read_toml
 from dna_core.errors import DnaError
-from dna_experiments.schema import MAX_RUNS, StrictModel, read_model, suggestion
-from dna_experiments.spec import PERIODS_US, NamedTask, Variant, VcpuSettings
+from dna_experiments.schema import MAX_RUNS, StrictModel, suggestion, validated
+from dna_experiments.spec import PERIODS_US, NamedTask, Variant, VcpuSettings, with_defaults
 
 MAX_GUESTS = 3
 NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,23}"
@@ -49,6 +49,14 @@ class Scenarios(StrictModel):
     def tasksets(self) -> int:
         """Each repeat counts as a task set, as it does in an experiment with written tasks."""
         return self.repeats
+
+    def with_defaults(self) -> Self:
+        """The same file, with a value for every parameter of its scenarios' policies."""
+        scenarios = {
+            name: own.model_copy(update={"parameters": with_defaults(own.policy, own.parameters)})
+            for name, own in self.scenarios.items()
+        }
+        return self.model_copy(update={"scenarios": scenarios})
 
     def tasks_in(self, scenario: str) -> list[NamedTask]:
         chosen = self.scenarios[scenario].tasks
@@ -133,13 +141,17 @@ def _check(file: Scenarios) -> str | None:
     return None
 
 
-def has_scenarios(path: Path) -> bool:
+def has_scenarios(content: dict[str, Any]) -> bool:
     """Named tasks count too, so that a file with a misspelt [scenarios] gets the right error."""
-    match read_toml(path):
+    match content:
         case {"scenarios": _} | {"tasks": [{"name": _, "program": _}, *_]}:
             return True
     return False
 
 
+def scenarios_from(content: dict[str, Any], source: object) -> Scenarios:
+    return validated(content, source, Scenarios, _check)
+
+
 def read_scenarios(path: Path) -> Scenarios:
-    return read_model(path, Scenarios, _check)
+    return scenarios_from(read_toml(path), path)

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What scenarios add to a host's set-up: named guests, their cache partitions, and locks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from dna_experiments.driver import Binding, Driver, single_job
@@ -39,6 +39,13 @@ def _resize_program(partitions: int) -> Program:
     return _vcat_program(f"resize{partitions}", "resize", partitions)
 
 
+def boot_partitions(guest: str, variants: Iterable[Variant]) -> int:
+    """Linux looks for CAT only as it boots, so it boots with the most that any variant gives it."""
+    return max(
+        (each.vcat[guest].max_partitions for each in variants if guest in each.vcat), default=0
+    )
+
+
 def named_guests(
     programs: Sequence[Program],
     tasks: Sequence[NamedTask],
@@ -46,13 +53,12 @@ def named_guests(
     kernel: Kernel | None,
 ) -> list[GuestImage]:
     """The guests that the tasks name. `programs` has one program for each task."""
-    vcat = [(name, settings) for variant in variants for name, settings in variant.vcat.items()]
-    resizes = [_resize_program(each.resize.partitions) for _, each in vcat if each.resize]
+    vcat = [settings for variant in variants for settings in variant.vcat.values()]
+    resizes = [_resize_program(each.resize.partitions) for each in vcat if each.resize]
     images = []
     for name in dict.fromkeys(task.guest for task in tasks):
         own = [(t, program) for t, program in zip(tasks, programs, strict=True) if t.guest == name]
-        # Linux looks for CAT only as it boots, so it boots with the most that any variant gives it.
-        most = max((each.max_partitions for guest, each in vcat if guest == name), default=0)
+        most = boot_partitions(name, variants)
         settings = {"vcat": f"max={most},flush-gap={FLUSH_GAP}"} if most else {}
         guest = Guest(domain_name(name), len(own) + 1, GUEST_MIB, kernel, settings=settings)
         groups = [_group_program(task) for task, _ in own if task.partitions]

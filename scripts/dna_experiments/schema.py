@@ -3,12 +3,10 @@
 
 import difflib
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
-from dna_core.documents import read_toml
 from dna_core.errors import DnaError, shortened
 
 MAX_RUNS = 10**6
@@ -69,12 +67,14 @@ def _first_problems(error: ValidationError, model: type[StrictModel]) -> str:
     return f"{line}; and {more:,} more" if more > 0 else line
 
 
-def read_model(path: Path, model: type[Model], check: Callable[[Model], str | None]) -> Model:
-    """`check` finds keys that contradict others."""
+def validated(
+    content: object, source: object, model: type[Model], check: Callable[[Model], str | None]
+) -> Model:
+    """`source` names the content in errors. `check` finds keys that contradict others."""
     try:
-        file = model.model_validate(read_toml(path))
+        file = model.model_validate(content)
     except ValidationError as error:
-        raise DnaError(f"{path}: {_first_problems(error, model)}") from error
+        raise DnaError(f"{source}: {_first_problems(error, model)}") from error
     if problem := check(file):
-        raise DnaError(f"{path}: {shortened(problem)}")
+        raise DnaError(f"{source}: {shortened(problem)}")
     return file

@@ -1,10 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Making runs on the simulator."""
 
+import contextlib
+import functools
 import hashlib
+import inspect
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,13 +16,16 @@ from numpy.typing import NDArray
 
 from dna_allocator import native
 from dna_allocator.simulate import Periodic, jobs_between, simulate
+from dna_allocator.sources import shared_digest
 from dna_core.console import say
 from dna_core.errors import DnaError
 from dna_experiments.experiment_file import Experiment
 from dna_experiments.outcome import Outcome
+from dna_experiments.placement import worst_fit
 from dna_experiments.plan import ExperimentPlan, Plan, load_table
 from dna_experiments.results import Results, table_path
 from dna_experiments.spec import Run, RunSpec
+from dna_experiments.tasksets import draw_taskset
 from dna_tables.table import read_table
 
 MAX_JOBS = 5 * 10**6
@@ -57,8 +64,22 @@ def identity(plan: ExperimentPlan) -> dict[str, Any]:
     return {"build": _build(), "platform": platform}
 
 
+@functools.cache
+def _python_digest() -> str:
+    """It covers the modules that draw the task sets, place them, and give them to the simulator."""
+    own = (draw_taskset, worst_fit, ExperimentPlan, run_one, simulate, native)
+    contents = (Path(inspect.getfile(each)).read_bytes() for each in own)
+    return hashlib.sha256(b"".join(contents)).hexdigest()[:12]
+
+
 def _build() -> str:
-    return f"simulator {native.SOURCE_DIGEST}"
+    """The code that every policy's runs depend on."""
+    return f"simulator {shared_digest()} {_python_digest()}"
+
+
+def whole_build() -> str:
+    """All of the code, with every policy."""
+    return f"simulator {native.SOURCE_DIGEST} {_python_digest()}"
 
 
 def estimate_s(plan: ExperimentPlan, runs: Sequence[Run]) -> float:
@@ -137,8 +158,8 @@ def run_taskset(
     plan: ExperimentPlan, runs: Sequence[Run], log_decisions: bool, build: str
 ) -> list[tuple[RunSpec, Outcome]]:
     """Simulate one set under several variants. This may be a Dask worker, so check its `build`."""
-    if build != _build():
-        raise DnaError(f"a worker has {_build()}, and not {build}: install the same dna there")
+    if build != (own := whole_build()):
+        raise DnaError(f"a worker has {own}, and not {build}: install the same dna there")
     logged_ns = LOGGED_NS if log_decisions else None
     return [(spec, run_one(plan, spec, logged_ns)) for spec in plan.specs(runs)]
 
@@ -154,8 +175,9 @@ def with_decisions(results: Results, run: Run, window_ns: tuple[int, int]) -> Ou
     stored, plan = replace(results.outcome(run), decisions={}), stored_plan(results)
     # A static policy decides only at a switch, which may be as long ago as a job's length.
     start_ns = max(0, window_ns[0] - int(stored.jobs["execution_ns"].max()))
-    again = run_one(plan, plan.spec(run, stored.tasks), (start_ns, window_ns[1]))
-    if np.array_equal(again.jobs["finish_ns"], stored.jobs["finish_ns"]):
-        return again if len(again.decisions["core"]) else stored
+    with contextlib.suppress(DnaError):  # The policy, or one of its parameters, may have gone.
+        again = run_one(plan, plan.spec(run, stored.tasks), (start_ns, window_ns[1]))
+        if np.array_equal(again.jobs["finish_ns"], stored.jobs["finish_ns"]):
+            return again if len(again.decisions["core"]) else stored
     say("warning: the simulator has changed since this run, so its decisions cannot be recovered")
     return stored

@@ -1,15 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The description of one run, whichever file format it came from and whichever target makes it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
+from dna_allocator import native
 from dna_experiments.schema import AnyCase, StrictModel
 
 UNPLACED = -1
+USUAL_TICK_US = native.TICK_NS // 1000
 MACHINE_KEYS = ("refill", "cores", "tick_ms")
 """The keys of an experiment that can be swept, besides the policies' parameters."""
 PERIODS_US = range(100, 10**12 + 1)
@@ -117,6 +120,12 @@ class VcpuSettings(StrictModel):
     qos: float | None = Field(default=None, ge=0, le=99)
 
 
+def with_defaults(policy: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The given parameters, followed by the policy's defaults for the others."""
+    known = native.parameters(policy) if policy in native.policies() else []
+    return {**given, **{each.name: each.default for each in known if each.name not in given}}
+
+
 class Variant(StrictModel):
     """One of the set-ups that a batch compares: a scenario, or one policy of an experiment."""
 
@@ -133,6 +142,10 @@ class Variant(StrictModel):
     def learns(self) -> bool:
         """Whether a task that has no table gets one as it runs."""
         return self.policy == "pace"
+
+    @property
+    def tick_us(self) -> int:
+        return USUAL_TICK_US
 
     @property
     def swept(self) -> dict[str, float]:
@@ -167,6 +180,7 @@ class Run(NamedTuple):
     """The number of the task set at this utilisation, or of the scenario's repeat."""
 
     def path(self, folder: Path) -> Path:
+        """Here `variant` must be the name in the folder's catalogue. `Results.path` finds that."""
         return folder / "runs" / f"u{self.utilization}-s{self.taskset}-{self.variant}.npz"
 
 

@@ -57,6 +57,9 @@ class Batch(Collector[Item, Result], ABC):
     def procedure(self, programs: Sequence[Program]) -> Procedure[Item, Result]:
         """How a Xen host is set up with these programs, and makes a run."""
 
+    def take_stock(self) -> None:
+        """Called once the folder is locked, before its runs are counted. Raises to refuse it."""
+
     def missing(self, runs: Iterable[RunKey]) -> list[RunKey]:
         return [run for run in runs if not run.path(self.folder).exists()]
 
@@ -80,6 +83,8 @@ class Batch(Collector[Item, Result], ABC):
         """Lock the folder, unless it holds runs that were made in another way."""
         self.accept({})
         with locked(self.folder):
+            self.accept({})  # Another batch may have written a manifest before we had the lock.
+            self.take_stock()
             if self.count_saved():
                 say(f"{self.describe_saved()} are already in {self.folder}")
             try:
