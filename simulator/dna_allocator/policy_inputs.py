@@ -81,7 +81,7 @@ def copy_state(
     count, limits, cores = state.nr_cores, state.limits, []
     for core in state.cores[0:count]:
         table = tables[core.job.table] if core.job else None
-        job = table and Job(table, table.name, core.done)
+        job = Job(table, table.name, core.done) if table else None
         cores.append(Core(job, core.fresh, core.slack, core.demand, core.retired, core.wait))
     return State(
         native.Limits(limits.ways, limits.bandwidth, limits.min_ways, limits.min_bandwidth),

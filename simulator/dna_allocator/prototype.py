@@ -56,7 +56,7 @@ class Policy:
         if not callable(function):
             raise DnaError(f"a policy is a name or a function, and not {shortened(repr(function))}")
         self.function = function
-        self.name: str = name or getattr(function, "__name__", "")
+        self.name = name or str(getattr(function, "__name__", ""))
         if not re.fullmatch(r"[a-z][a-z0-9_-]{0,30}", self.name):
             raise DnaError(
                 f"{shortened(self.name)!r} cannot name a policy: use Policy(function, name), with "

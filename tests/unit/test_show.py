@@ -65,7 +65,7 @@ def test_the_python_page_runs_and_covers_every_name(tmp_path, monkeypatch):
     assert [name for name in dna_phasegen.__all__ if f"`{name}" not in page] == []
     monkeypatch.chdir(tmp_path)
     names = {}
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    exec(re.search(r"```python\n(import dna_phasegen.*?)```", page, re.DOTALL)[1], names)
     assert len(read_table("example.dna").cells[5, 3].phases) == 2
 
 
