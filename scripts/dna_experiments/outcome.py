@@ -3,7 +3,7 @@
 
 import json
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -81,7 +81,8 @@ class Outcome:
             np.savez(file, **arrays)
 
     @staticmethod
-    def read(path: Path, is_scenario: bool) -> "Outcome":
+    def read(path: Path, is_scenario: bool, columns: Collection[str] | None = None) -> "Outcome":
+        """`columns` chooses among those of the jobs. The default is all."""
         try:
             with path.open("rb") as file, np.load(file) as stored:
                 about = parse_json(stored["about"].tobytes().decode(), path)
@@ -89,9 +90,9 @@ class Outcome:
                     {
                         n.removeprefix(p): stored[n].astype(np.int64)
                         for n in stored
-                        if n.startswith(p)
+                        if n.startswith(p) and (wanted is None or n.removeprefix(p) in wanted)
                     }
-                    for p in ("jobs.", "decisions.")
+                    for p, wanted in (("jobs.", columns), ("decisions.", None))
                 )
             tasks = [Task(**task) for task in about["tasks"]]
             outcome = Outcome(tasks, jobs, decisions, about["stats"], about["cores"])

@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A results folder: a manifest, a file for each finished run, and the CSV files made from them."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -14,6 +15,7 @@ from dna_core.files import csv_text
 from dna_core.manifest import Manifest
 from dna_core.outputs import FileKind
 from dna_experiments.catalogue import Entry, Name
+from dna_experiments.csv_rows import csv_rows
 from dna_experiments.experiment_file import MAX_VARIANTS, Experiment
 from dna_experiments.outcome import CSV_COLUMNS, DECISION_COLUMNS, IDLE, ONLY_IF_BUSY, Outcome
 from dna_experiments.plan import File, planned_runs
@@ -147,9 +149,12 @@ class Results:
     def path(self, run: Run) -> Path:
         return run._replace(variant=self.name(run.variant)).path(self.folder)
 
-    def outcome(self, run: Run) -> Outcome:
-        """It is read again each time, since a batch's outcomes may not all fit in memory."""
-        return Outcome.read(self.path(run), self.layout is SCENARIOS)
+    def outcome(self, run: Run, columns: Collection[str] | None = None) -> Outcome:
+        """It is read again each time, since a batch's outcomes may not all fit in memory.
+
+        It is quicker to read only some `columns` of the jobs.
+        """
+        return Outcome.read(self.path(run), self.layout is SCENARIOS, columns)
 
     def select(self, variants: Sequence[str], utilization: float | None, taskset: int) -> list[Run]:
         """One task set's runs. The defaults are every variant and the first utilisation."""
@@ -214,17 +219,20 @@ class Results:
     def _task_field(self, outcome: Outcome, number: int) -> object:
         return outcome.tasks[number].program if self.layout is SCENARIOS else number
 
-    def _job_lines(self, run: Run, outcome: Outcome) -> Iterator[str]:
-        """There can be millions of jobs, so one format string is applied to many rows at once."""
-        numeric = [name for name in CSV_COLUMNS if name in outcome.jobs and name != "task"]
-        rows = np.column_stack([outcome.jobs[name] for name in numeric])
-        fields = self._run_fields(run) | dict.fromkeys(numeric, "%d")
-        for number, task in enumerate(outcome.tasks):
-            fields |= {"task": self._task_field(outcome, number), "program": task.program}
-            line = ",".join(str(fields.get(name, "")) for name in self.layout.jobs_header) + "\n"
-            own = rows[outcome.jobs["task"] == number]
-            for some in np.split(own, range(ROWS_AT_ONCE, len(own), ROWS_AT_ONCE)):
-                yield line * len(some) % tuple(some.ravel().tolist())
+    def _job_lines(self, run: Run, outcome: Outcome) -> Iterator[bytes]:
+        """The rows come in blocks, each of which has one task."""
+        shared, tasks = self._run_fields(run), outcome.jobs["task"]
+        changes = np.flatnonzero(np.diff(tasks)) + 1
+        edges = sorted({*range(0, len(tasks), ROWS_AT_ONCE), *changes.tolist(), len(tasks)})
+        for start, end in itertools.pairwise(edges):
+            number = int(tasks[start])
+            own = {
+                "task": self._task_field(outcome, number),
+                "program": outcome.tasks[number].program,
+            }
+            fields: dict[str, Any] = {name: all_[start:end] for name, all_ in outcome.jobs.items()}
+            fields |= {name: str(value) for name, value in (shared | own).items()}
+            yield csv_rows([fields.get(name, "") for name in self.layout.jobs_header])
 
     def _decision_lines(self, run: Run, outcome: Outcome) -> Iterator[str]:
         # The simulator sees each core's progress at the moment when it decides.
@@ -245,8 +253,8 @@ class Results:
         with layout.jobs_csv.writing(folder / "jobs.csv") as file:
             file.write(csv_text(layout.jobs_header, []).encode())
             for run in self.finished:
-                outcome = self.outcome(run)
-                file.writelines(map(str.encode, self._job_lines(run, outcome)))
+                outcome = self.outcome(run, CSV_COLUMNS)
+                file.writelines(self._job_lines(run, outcome))
                 logged += [(run, outcome)] if outcome.decisions else []
         if logged:
             with layout.decisions_csv.writing(folder / "decisions.csv") as file:
