@@ -182,7 +182,7 @@ def test_earlier_results_say_what_was_not_recorded(name, tmp_path):
         ("--job 0", "both --task and --job"),
         ("-o job.png", "both --task and --job"),
         ("--task 7", "no job of a task 7"),
-        ("--task flat --job 0", "its tasks are 0, 1"),
+        ("--task flat --job 0", "its tasks are 0 (flat), 1"),
         ("--task 0 --job 3", "its jobs are 0 to 2"),
         ("--task 0 --job -1", "its jobs are 0 to 2"),
         ("--policy pace", "policies are even, dna"),
