@@ -271,6 +271,8 @@ def read_results(folder: Path) -> Results:
     except ValidationError as error:
         raise DnaError(f"{damaged}: check its {error.errors()[0]['loc'][0]}") from error
     file = checked.experiment
+    if isinstance(file, Experiment) and file.tables and not about["tables"]:
+        raise DnaError(f"{damaged}: check its tables")
     utilizations = checked.utilizations or file.utilizations
     if not 0 < len(utilizations) * file.tasksets * file.variant_count <= MAX_RUNS:
         raise DnaError(f"{damaged}: it must plan 1 to 10^6 runs")

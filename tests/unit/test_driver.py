@@ -145,3 +145,9 @@ def test_a_host_that_has_faulted_fails_the_run(plan_of):
     xen.cpus, [spec] = [1], plan.specs(plan.runs)
     with pytest.raises(DnaError, match="refused a register write"):
         Driver(xen).run(spec, in_order(spec.tasks))
+
+
+def test_a_run_has_its_own_tick_and_puts_the_usual_one_back(plan_of):
+    first_run(plan_of("tick_ms = [0.5, 1]\n" + EXPERIMENT), dom0 := Dom0())
+    first, last = (command for command in dom0.commands if command.startswith("dna-policy"))
+    assert "--tick 500us" in first and last.endswith("--tick 1000us none")

@@ -103,8 +103,10 @@ def test_the_example_policy_compiles_and_does_what_the_page_says(tmp_path):
 
 
 def test_the_example_experiment_and_scenario_files_are_valid(tmp_path):
-    experiment, scenarios = listings("experiments.md", "toml")
+    experiment, sweep, scenarios = listings("experiments.md", "toml")
     (path := tmp_path / "example.toml").write_text(experiment)
     assert read_experiment(path).tasksets == 15
+    path.write_text(sweep)
+    assert list(read_experiment(path).variants)[2] == "pace urgency=1 tick_ms=0.5"
     path.write_text(scenarios)
     assert list(read_scenarios(path).scenarios) == ["alone", "polluted", "protected"]
