@@ -29,6 +29,7 @@ _FOR_PRINT = {
     # Matplotlib ships both fonts. The first goes with the Times of IEEE's and ACM's papers.
     "font.family": ["STIXGeneral", "DejaVu Sans"],
     "font.size": 9,
+    "text.hinting": "no_hinting",  # Text is then as wide in every format.
     "xtick.labelsize": 8,
     "ytick.labelsize": 8,
     "legend.fontsize": 8,
@@ -74,7 +75,10 @@ def framed(
 ) -> tuple[Figure, float, float]:
     """A figure with `height` inches for panels, and where those begin and end, as fractions."""
     em, room = _points() / 72, width - 0.08
-    caption = wrapped(f"Target: {target}", room)
+    caption = f"Target: {target}"
+    # Its lines are of about equal length, so that the last is not a lone word.
+    lines = math.ceil(inches_of(caption) / room)
+    caption = wrapped(caption, min(room, inches_of(caption) / lines + 0.5))
     above = 1.25 * em * (caption.count("\n") + 1) + 0.05
 
     handle = (_HANDLE_EMS + 0.4) * em

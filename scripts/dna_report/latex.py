@@ -3,7 +3,7 @@
 
 import re
 
-from dna_report.sheets import Column, Sheet, Value, interval, styled
+from dna_report.sheets import POINTS, Column, Sheet, Value, interval, styled
 from dna_report.statistics import Estimate
 
 FIRST_LINE = "% A table from dna. It is replaced when the command is repeated.\n"
@@ -39,6 +39,8 @@ def _cells(value: Value, column: Column) -> tuple[str, str]:
     """The value, and the interval that goes under it."""
     if isinstance(value, Estimate):
         ends = _number(interval(value, column.style))
+        if column.style != POINTS:  # Without signs, the shorter form is clear too.
+            ends = re.sub(r"(\\%)? to ", "--", ends)
         return _number(styled(value.value, column.style)), ends and rf"{{\scriptsize {ends}}}"
     return f"{value:,}" if isinstance(value, int) else escaped(str(value)), ""
 
@@ -64,8 +66,8 @@ def tabular(sheet: Sheet, target: str) -> str:
             note = f"Target: {target}. Small print gives 95% confidence intervals."
     return FIRST_LINE + "\n".join(
         [
-            r"\begingroup\footnotesize\setlength{\tabcolsep}{3pt}%",
-            rf"\setbox0=\hbox{{\begin{{tabular}}{{{alignment}}}",
+            r"\begingroup\footnotesize\setlength{\tabcolsep}{3pt}\renewcommand{\arraystretch}{1.1}%",
+            rf"\setbox0=\hbox{{\begin{{tabular}}{{@{{}}{alignment}@{{}}}}",
             r"\hline",
             *lines,
             r"\hline",

@@ -92,7 +92,9 @@ def _label(analysis: Analysis, measure: Measure, series: Series, without: str = 
         return name(series)
     base = analysis.baselines[series]
     keeps_step = base.settings.get(without) == series.settings.get(without)
-    return f"{name(series)} vs {name(base) if keeps_step else base.name}"
+    shared = {word for word in name(series).split() if word in series.variant.split()[1:]}
+    words = (name(base) if keeps_step else base.name).split()
+    return f"{name(series)} vs {' '.join(word for word in words if word not in shared)}"
 
 
 def _finish(axis: Axis, measure: Measure, estimates: Sequence[Estimate]) -> None:
@@ -119,9 +121,10 @@ def _finish(axis: Axis, measure: Measure, estimates: Sequence[Estimate]) -> None
 def _curves(axes: Axes, curves: Sequence[tuple[dict[float, Estimate], Style]]) -> None:
     """The curves are moved a little sideways, so that their markers and intervals stay apart."""
     places = sorted({x for points, _ in curves for x in points})
-    step = min(np.diff(places).min(), (places[-1] - places[0]) / 12) if len(places) > 1 else 0
+    gaps = np.diff(places) if len(places) > 1 else np.zeros(1)
+    step = min(gaps.min() / 2, gaps.sum() / 14) / max(len(curves), 4)
     for at, (points, style) in enumerate(curves):
-        x = np.array(sorted(points)) + 0.5 * step * (at - (len(curves) - 1) / 2) / len(curves)
+        x = np.array(sorted(points)) + step * (at - (len(curves) - 1) / 2)
         value, low, high = np.array([points[each] for each in sorted(points)]).T
         axes.plot(x, value, **style)
         axes.vlines(x, low, high, color=style["color"], linewidth=0.5, zorder=1.5)

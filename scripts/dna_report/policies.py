@@ -154,15 +154,16 @@ TABLES = {
 
 
 def _paired_lines(analysis: Analysis) -> list[str]:
-    if not analysis.baselines:
+    has_intervals = analysis.overall[analysis.series[0]].bootstrap.has_intervals
+    if not analysis.baselines or not (has_intervals or len(analysis.folders) > 1):
         return []
     rows: list[list[object]] = [["policy", "against", "better", "worse", "sets met", "miss ratio"]]
     for own, base in analysis.baselines.items():
         better, worse, *changes = analysis.overall[own].minus(analysis.overall[base])
         texts = (with_interval(each, POINTS) for each in changes)
         rows.append([own.name, base.name, better, worse, *texts])
-    heading = "Paired differences over all task sets, in percentage points, with 95% intervals:"
-    return [heading, columns(rows)]
+    intervals = "with 95% intervals" if has_intervals else "from too few sets for intervals"
+    return [f"Paired differences in percentage points, {intervals}:", columns(rows)]
 
 
 def terminal_lines(analysis: Analysis) -> list[str]:

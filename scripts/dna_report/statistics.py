@@ -55,7 +55,8 @@ def ratio_difference(own: Floats, baseline: Floats, utilizations: Floats) -> Est
 
     This is Student's interval for the paired differences, within each utilisation. Most of a
     difference often comes from a few sets, and a small sample tends to lack those. Two more sets
-    are therefore counted in the variance, each as far from the mean as the furthest that was seen.
+    are therefore counted in the variance. Each is as far from the mean as the furthest that was
+    seen, or by the highest miss ratio times the share of sets that are tied, if that is more.
     If hardly any sets differ, nothing says how large a difference can be, and there is no interval.
     """
     ratios = [missed.sum() / jobs.sum() for missed, jobs in (own, baseline)]
@@ -72,7 +73,9 @@ def ratio_difference(own: Floats, baseline: Floats, utilizations: Floats) -> Est
         return Estimate(value)
     squares = errors**2 * (counts / (counts - 1))[stratum]
     t = special.stdtrit(len(errors) - len(counts), 0.975)
-    half = float(t * math.sqrt(squares.sum() + 2 * squares.max()))
+    highest = max((missed / jobs).max() for missed, jobs in (own, baseline))
+    unseen = highest * (1 - differing / len(errors)) / len(errors)
+    half = float(t * math.sqrt(squares.sum() + 2 * max(squares.max(), unseen**2)))
     return Estimate(value, max(value - half, -1), min(value + half, 1))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from matplotlib.font_manager import FontProperties
+from matplotlib.patheffects import withStroke
 from matplotlib.textpath import TextPath
 from matplotlib.transforms import Affine2D
 
@@ -30,8 +31,9 @@ def _style(index: int, is_hollow: bool) -> Style:
     style: Style = {"color": colour, "linestyle": (0, dashes) if dashes else "-", "linewidth": 1}
     if index >= len(SHAPES):
         number = index - len(SHAPES) + 1
-        size = 3.5 + 2 * len(str(number))
-        return style | {"marker": _numeral(number), "ms": size, "mew": 0, "mfc": "k"}
+        halo = [withStroke(linewidth=2.2, foreground="white")]  # It hides the line behind it.
+        style |= {"marker": _numeral(number), "ms": max(5.5, 4.5 * len(str(number)))}
+        return style | {"mew": 0, "mfc": "k", "path_effects": halo}
     size = {"*": 6.5, "s": 3.6, "D": 3.4, "o": 4}.get(SHAPES[index], 4.6)
     fill = "white" if is_hollow else colour
     return style | {"marker": SHAPES[index], "ms": size, "mew": 0.7, "mfc": fill}
