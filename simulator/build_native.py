@@ -121,6 +121,7 @@ static char *const SOURCE_DIGESTS;
 struct sim_program {
     const struct dna_table *table;
     double way_misses, unit_misses, refill, xen, housekeeping;
+    ...;
 };
 struct sim_task {
     const struct dna_table *table;

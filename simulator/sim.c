@@ -13,9 +13,8 @@
 /* The longest step.  Doubles hold any such time to well within a nanosecond. */
 #define MAX_STEP    (1LL << 36)
 
-#define for_each_task(task, sim) \
-    for ( (task) = (sim)->tasks; (task) < (sim)->tasks + (sim)->nr_tasks; \
-          (task)++ )
+#define for_each_task(task, sim, core) \
+    for ( (task) = (sim)->cores[core].tasks; (task); (task) = (task)->next )
 
 static int64_t sooner(int64_t a, int64_t b)
 {
@@ -74,11 +73,11 @@ static void pick_job(struct sim *sim, unsigned int index)
     struct sim_task *task, *best = NULL, *next = NULL;
 
     core->next_pick = NEVER;
-    for_each_task ( task, sim )
+    for_each_task ( task, sim, index )
     {
         const struct dna_jobs *jobs = &task->jobs;
 
-        if ( task->core != index || jobs->completed == jobs->total )
+        if ( jobs->completed == jobs->total )
             continue;
         if ( task->wakes > sim->now )
             core->next_pick = sooner(core->next_pick, task->wakes);
@@ -112,21 +111,33 @@ static void pick_job(struct sim *sim, unsigned int index)
     switch_to(sim, core, best, best ?: next);
 }
 
+/* A job that waits does not move, so the last answer usually still holds. */
+static int64_t work_left(const struct sim *sim, struct sim_task *task)
+{
+    uint64_t done = retired(task);
+
+    if ( !task->work_left || done != task->work_left_at )
+    {
+        task->work_left = dna_work_left(task->table, &sim->state.limits, done);
+        task->work_left_at = done;
+    }
+
+    return task->work_left;
+}
+
 static int64_t deadline_of(const struct sim *sim, const struct sim_task *job)
 {
     struct dna_waiting waiting[DNA_MAX_CORE_TASKS];
-    const struct sim_task *task;
+    struct sim_task *task;
     unsigned int nr = 0;
 
     if ( !sim->policy->needs_slack )
         return dna_head_deadline(&job->jobs);
 
-    for_each_task ( task, sim )
-        if ( task->core == job->core &&
-             dna_waits_behind(&task->jobs, &job->jobs, sim->now) )
+    for_each_task ( task, sim, job->core )
+        if ( dna_waits_behind(&task->jobs, &job->jobs, sim->now) )
             waiting[nr++] = (struct dna_waiting){
-                dna_head_deadline(&task->jobs),
-                dna_work_left(task->table, &sim->state.limits, retired(task)),
+                dna_head_deadline(&task->jobs), work_left(sim, task),
             };
 
     return dna_virtual_deadline(dna_head_deadline(&job->jobs), waiting, nr);
@@ -138,8 +149,8 @@ static uint32_t demand_of(const struct sim *sim, unsigned int core)
     const struct sim_task *task;
     unsigned int nr = 0;
 
-    for_each_task ( task, sim )
-        if ( task->core == core && dna_has_begun(&task->jobs, sim->now) )
+    for_each_task ( task, sim, core )
+        if ( dna_has_begun(&task->jobs, sim->now) )
             due[nr++] = dna_due_of(&task->jobs, task->table, &sim->state.limits,
                                    retired(task));
 
@@ -152,8 +163,8 @@ static int64_t spare_time_of(const struct sim *sim, unsigned int core)
     const struct sim_task *task;
     unsigned int nr = 0;
 
-    for_each_task ( task, sim )
-        if ( task->core == core && task->jobs.completed < task->jobs.total )
+    for_each_task ( task, sim, core )
+        if ( task->jobs.completed < task->jobs.total )
             due[nr++] = dna_reserved_due(&sim->state, core, &task->jobs,
                                          task->table, retired(task));
 
@@ -233,16 +244,16 @@ static void decide(struct sim *sim)
 }
 
 /* What the core's job would do in @span, beside the others' recent traffic. */
-static struct sim_stretch try_running(const struct sim *sim, unsigned int index,
-                                      double total_mbps, int64_t span)
+static void try_running(struct sim *sim, unsigned int index, double total_mbps,
+                        int64_t span, struct sim_stretch *out)
 {
     const struct sim_core *core = &sim->cores[index];
-    const struct sim_task *task = core->running;
+    struct sim_task *task = core->running;
     uint32_t wait = dna_wait_ns(&task->program.table->curve, total_mbps,
-                                fmax(total_mbps - core->mbps, 0));
+                                sim_max(total_mbps - core->mbps, 0));
 
-    return sim_job_run(&task->program, &task->job, sim->shares[index], wait,
-                       span);
+    sim_job_run(&task->program, &task->job, sim->shares[index], wait, span,
+                out);
 }
 
 static void finish(struct sim *sim, struct sim_core *core, int64_t now)
@@ -319,7 +330,7 @@ static bool is_computing(const struct sim_core *core)
 /* The time until the next tick, release or wake-up, or NEVER if all is over. */
 static int64_t until_next_event(const struct sim *sim)
 {
-    int64_t span = NEVER, tick = sim->state.tick;
+    int64_t span = NEVER;
     bool ticks = sim->policy->needs_jobs || sim->follows_memory;
     unsigned int i;
 
@@ -332,7 +343,7 @@ static int64_t until_next_event(const struct sim *sim)
         if ( core->running )
             span = sooner(span, core->running->to_hold ?: MAX_STEP);
         if ( core->holder && ticks )
-            span = sooner(span, tick - sim->now % tick);
+            span = sooner(span, sim->state.tick - sim->since_tick);
     }
 
     return span;
@@ -357,8 +368,7 @@ static bool step(struct sim *sim)
         total_mbps += core->mbps;
     }
 
-    if ( sim->switched ||
-         (sim->policy->needs_jobs && !(sim->now % sim->state.tick)) )
+    if ( sim->switched || (sim->policy->needs_jobs && !sim->since_tick) )
         decide(sim);
 
     span = until_next_event(sim);
@@ -374,7 +384,7 @@ static bool step(struct sim *sim)
             if ( !task->job.done && !task->program.table->knows_memory )
                 sim_cache_fill(&sim->cache, &task->job,
                                sim->state.layout.masks[i], DNA_MAX_WAYS, 0);
-            stretches[i] = try_running(sim, i, total_mbps, span);
+            try_running(sim, i, total_mbps, span, &stretches[i]);
             span = stretches[i].ns;
         }
 
@@ -382,13 +392,19 @@ static bool step(struct sim *sim)
         if ( is_computing(&sim->cores[i]) )
         {
             if ( stretches[i].ns > span )
-                stretches[i] = try_running(sim, i, total_mbps, span);
+                try_running(sim, i, total_mbps, span, &stretches[i]);
             stretches[i].ns = span;
             advance(sim, i, &stretches[i]);
         }
         else if ( sim->cores[i].running )
             sim->cores[i].running->to_hold -= span;
+
     sim->now += span;
+    sim->since_tick += span;
+    if ( sim->since_tick >= sim->state.tick )
+        sim->since_tick = span > sim->state.tick
+                          ? sim->now % sim->state.tick
+                          : sim->since_tick - sim->state.tick;
 
     return true;
 }
@@ -396,12 +412,18 @@ static bool step(struct sim *sim)
 void sim_start(struct sim *sim, struct dna_plan_space *space)
 {
     struct dna_load loads[SIM_MAX_TASKS];
-    struct sim_task *task;
+    unsigned int i;
 
-    for_each_task ( task, sim )
+    /* Backwards, so that each core's list is in the order of the tasks. */
+    for ( i = sim->nr_tasks; i--; )
     {
+        struct sim_task *task = &sim->tasks[i];
+
+        task->next = sim->cores[task->core].tasks;
+        sim->cores[task->core].tasks = task;
+        sim_program_init(&task->program);
         dna_cursor_init(&task->cursor, task->table);
-        loads[task - sim->tasks] = (struct dna_load){
+        loads[i] = (struct dna_load){
             task->table, task->jobs.period, task->core, task->jobs.deadline,
         };
         sim->follows_memory |= task->program.table->knows_memory;

@@ -49,6 +49,9 @@ struct sim_task {
     bool started;               /* set when the head job first gets its core */
     int64_t wakes;              /* when the head job's blocked time is over */
     int64_t to_hold;            /* blocked time left, with holds_core */
+    int64_t work_left;          /* dna_work_left() at work_left_at, or zero */
+    uint64_t work_left_at;
+    struct sim_task *next;      /* on the same core */
 };
 
 struct sim {
@@ -67,9 +70,11 @@ struct sim {
 
     /* The rest is the simulator's private state, and must start as zero. */
     int64_t now;
+    int64_t since_tick;         /* now % state.tick, without the division */
     bool follows_memory;        /* set if any table knows its memory use */
     struct sim_cache cache;
     struct sim_core {
+        struct sim_task *tasks;     /* the first of its list */
         struct sim_task *running;
         struct sim_task *holder;    /* whose job the policy is shown */
         int64_t next_pick;

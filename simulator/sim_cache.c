@@ -33,21 +33,22 @@ static void drop(struct sim_way *way, struct sim_part *part)
 
 static void add(struct sim_way *way, struct sim_job *job, double amount)
 {
-    struct sim_part *part, *least = way->parts;
+    struct sim_part *part, *least = way->parts, *end = way->parts + way->nr;
 
     job->held += amount;
-    for ( part = way->parts; part < way->parts + way->nr; part++ )
-    {
+    for ( part = way->parts; part < end; part++ )
         if ( part->job == job )
         {
             part->amount += amount;
             return;
         }
-        least = part->amount < least->amount ? part : least;
-    }
 
     if ( way->nr == SIM_WAY_OWNERS )
+    {
+        for ( part = way->parts; part < end; part++ )
+            least = part->amount < least->amount ? part : least;
         drop(way, least);
+    }
     way->parts[way->nr++] = (struct sim_part){ job, amount };
 }
 
@@ -59,8 +60,7 @@ static double stale(const struct fill *fill, const struct sim_part *part)
 {
     double hits = part->job->hit_rate * fill->turnover_ns * SAVING_HITS;
 
-    return part->job == fill->job ? 0
-           : part->amount / (1 + hits * (1 + hits / 2));    /* e^-hits */
+    return part->amount / (1 + hits * (1 + hits / 2));    /* e^-hits */
 }
 
 static void take(const struct fill *fill, struct sim_way *way)
@@ -71,9 +71,13 @@ static void take(const struct fill *fill, struct sim_way *way)
     for ( i = way->nr; i--; )
     {
         struct sim_part *part = &way->parts[i];
-        double lost = fill->of_stale ? fill->of_stale * stale(fill, part) : 0;
+        double lost;
 
         unused -= part->amount;
+        if ( !fill->of_stale || part->job == fill->job )
+            continue;
+
+        lost = fill->of_stale * part->stale;
         gained += lost;
         part->amount -= lost;
         part->job->held -= lost;
@@ -98,9 +102,11 @@ void sim_cache_fill(struct sim_cache *cache, struct sim_job *job, uint32_t mask,
     for_each_way ( way, cache, mask )
         for ( i = 0; i < way->nr; i++ )
         {
-            unused -= way->parts[i].amount;
-            if ( way->parts[i].job != job )
-                others += stale(&fill, &way->parts[i]);
+            struct sim_part *part = &way->parts[i];
+
+            unused -= part->amount;
+            if ( part->job != job )
+                others += part->stale = stale(&fill, part);
         }
     if ( unused + others < NOTHING )
         return;

@@ -19,6 +19,7 @@ struct sim_cache {
         struct sim_part {
             struct sim_job *job;
             double amount;
+            double stale;       /* what the present fill can evict of it */
         } parts[SIM_WAY_OWNERS];
     } ways[DNA_MAX_WAYS];
 };

@@ -11,22 +11,53 @@
 /* With one way, an inclusive cache also takes lines from the private ones. */
 #define FEW_WAYS    2
 
+void sim_program_init(struct sim_program *program)
+{
+    const struct dna_table *table = program->table;
+
+    program->all_misses = dna_misses_left(
+        dna_table_phase(table, table->ways, table->bandwidth, 0), 0);
+}
+
+/*
+ * The same as dna_table_phase().  A job moves little between steps, so walking
+ * from the last answer is much faster than searching.
+ */
+static inline const struct dna_phase *phase_at(const struct dna_table *table,
+                                               struct sim_job *job,
+                                               const struct dna_cell *cell,
+                                               uint64_t done)
+{
+    const struct dna_phase *phases = table->phases + cell->first_phase;
+    uint16_t *last_time = &job->phases[cell - table->cells];
+    size_t i = *last_time;
+
+    while ( phases[i].last < done && i + 1 < cell->nr_phases )
+        i++;
+    while ( i && phases[i - 1].last >= done )
+        i--;
+    *last_time = i;
+
+    return &phases[i];
+}
+
 /*
  * The ways' worth of lines that it has touched: its misses with all ways.  A
  * table of warm jobs does not show that.
  */
-static double footprint(const struct sim_program *program, double done)
+static double footprint(const struct sim_program *program, struct sim_job *job)
 {
     const struct dna_table *table = program->table;
-    const struct dna_phase *first, *now;
+    uint64_t done = (int64_t)job->done;
+    const struct dna_phase *now;
 
     if ( !table->knows_memory || table->is_warm )
         return INFINITY;
 
-    first = dna_table_phase(table, table->ways, table->bandwidth, 0);
-    now = dna_table_phase(table, table->ways, table->bandwidth, done);
+    now = phase_at(table, job,
+                   dna_table_cell(table, table->ways, table->bandwidth), done);
 
-    return (double)(dna_misses_left(first, 0) - dna_misses_left(now, done)) /
+    return (double)(program->all_misses - dna_misses_left(now, done)) /
            program->way_misses;
 }
 
@@ -47,14 +78,14 @@ static unsigned int useful_ways(double held, double touched, unsigned int own,
 }
 
 /* Its hits are the misses that it would add if it had hardly any cache. */
-double sim_job_hit_rate(const struct sim_program *program,
-                        const struct sim_job *job,
+double sim_job_hit_rate(const struct sim_program *program, struct sim_job *job,
                         const struct sim_stretch *stretch)
 {
     const struct dna_table *table = program->table;
-    const struct dna_phase *bare = dna_table_phase(
-        table, table->ways < FEW_WAYS ? 1 : FEW_WAYS, table->bandwidth,
-        job->done);
+    const struct dna_cell *cell = dna_table_cell(
+        table, table->ways < FEW_WAYS ? 1 : FEW_WAYS, table->bandwidth);
+    const struct dna_phase *bare = phase_at(table, job, cell,
+                                            (int64_t)job->done);
     double hits = bare->misses * 1e-6 * stretch->progress * job->length -
                   stretch->misses;
 
@@ -70,22 +101,22 @@ static double slowdown(const struct dna_cell *cell, double variation)
                                                                : spread);
 }
 
-struct sim_stretch sim_job_run(const struct sim_program *program,
-                               const struct sim_job *job,
-                               struct dna_share share, double wait_ns,
-                               int64_t span_ns)
+void sim_job_run(const struct sim_program *program, struct sim_job *job,
+                 struct dna_share share, double wait_ns, int64_t span_ns,
+                 struct sim_stretch *out)
 {
     const struct dna_table *table = program->table;
     const struct dna_phase *phase = NULL, *last = NULL;
-    struct sim_stretch out = { .ns = span_ns };
     double done = job->done, left = span_ns, factor = 1;
     double touched = program->way_misses
-                     ? footprint(program, done) * job->length : 0;
+                     ? footprint(program, job) * job->length : 0;
     unsigned int ways = 0;
 
+    *out = (struct sim_stretch){ .ns = span_ns };
     while ( left > 0 )
     {
-        double held = fmin(job->held + out.filled, fmax(job->held, share.ways));
+        double held = sim_min(job->held + out->filled,
+                              sim_max(job->held, share.ways));
         unsigned int useful = useful_ways(held, touched, share.ways,
                                           table->ways);
         double ns, idle, waits, misses, fills, count;
@@ -95,7 +126,7 @@ struct sim_stretch sim_job_run(const struct sim_program *program,
             const struct dna_cell *cell =
                 dna_table_cell(table, ways = useful, share.bandwidth);
 
-            phase = dna_table_phase(table, ways, share.bandwidth, done + 1);
+            phase = phase_at(table, job, cell, (int64_t)(done + 1));
             last = table->phases + cell->first_phase + cell->nr_phases - 1;
             factor = slowdown(cell, job->variation);
         }
@@ -115,7 +146,7 @@ struct sim_stretch sim_job_run(const struct sim_program *program,
         count = phase->last > done ? phase->last - done : 0;
         if ( ways < share.ways && fills )
         {
-            double wanted = fmin(touched, ways + 1) - held;
+            double wanted = sim_min(touched, ways + 1) - held;
 
             fills /= program->refill;
             count = wanted < count * fills ? wanted / fills : count;
@@ -129,23 +160,21 @@ struct sim_stretch sim_job_run(const struct sim_program *program,
             left -= count * ns;
 
         done += count;
-        out.misses += count * misses;
-        out.lines += count * job->length * phase->lines * 1e-6;
-        out.filled += count * fills;
-        out.throttled_ns += waits < idle ? count * (idle - waits) : 0;
+        out->misses += count * misses;
+        out->lines += count * job->length * phase->lines * 1e-6;
+        out->filled += count * fills;
+        out->throttled_ns += waits < idle ? count * (idle - waits) : 0;
 
         if ( done + NEARLY < phase->last )
             continue;
         if ( phase == last )
         {
-            out.finished = true;
-            out.ns = span_ns - left > 1 ? ceil(span_ns - left - NEARLY) : 1;
+            out->finished = true;
+            out->ns = span_ns - left > 1 ? ceil(span_ns - left - NEARLY) : 1;
             break;
         }
         phase++;
     }
 
-    out.progress = done - job->done;
-
-    return out;
+    out->progress = done - job->done;
 }

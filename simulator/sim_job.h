@@ -17,6 +17,9 @@ struct sim_program {
     double refill;
     /* The parts of its time that Xen and housekeeping take, beyond its table. */
     double xen, housekeeping;
+
+    /* The table's misses with everything.  sim_program_init() sets it. */
+    uint64_t all_misses;
 };
 
 /* A job's progress so far.  It starts as zeros. */
@@ -27,6 +30,8 @@ struct sim_job {
     double held;                /* ways' worth of its lines in the cache */
     double done;                /* its position in its table */
     double misses, throttled_ns;
+    /* For each cell of its table, which of the cell's phases it was last in. */
+    uint16_t phases[DNA_MAX_WAYS * DNA_MAX_BANDWIDTH];
 };
 
 /* What one stretch of running came to. */
@@ -39,18 +44,29 @@ struct sim_stretch {
     double filled;              /* ways' worth of lines fetched */
 };
 
+/* fmin() and fmax() would be calls, as they must allow for NaNs. */
+static inline double sim_min(double a, double b)
+{
+    return a < b ? a : b;
+}
+
+static inline double sim_max(double a, double b)
+{
+    return a > b ? a : b;
+}
+
+void sim_program_init(struct sim_program *program);
+
 /* How often each of @job's cached lines was hit in @stretch. */
-double sim_job_hit_rate(const struct sim_program *program,
-                        const struct sim_job *job,
+double sim_job_hit_rate(const struct sim_program *program, struct sim_job *job,
                         const struct sim_stretch *stretch);
 
 /*
- * What @job would do in @span_ns, or until it finishes, if each miss waited
- * @wait_ns longer than in its table.
+ * Fill in @out with what @job would do in @span_ns, or until it finishes, if
+ * each miss waited @wait_ns longer than in its table.  The job does not move.
  */
-struct sim_stretch sim_job_run(const struct sim_program *program,
-                               const struct sim_job *job,
-                               struct dna_share share, double wait_ns,
-                               int64_t span_ns);
+void sim_job_run(const struct sim_program *program, struct sim_job *job,
+                 struct dna_share share, double wait_ns, int64_t span_ns,
+                 struct sim_stretch *out);
 
 #endif /* __DNA_SIM_JOB_H__ */
