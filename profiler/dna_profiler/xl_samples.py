@@ -14,7 +14,12 @@ from dna_core.errors import DnaError
 from dna_core.findings import Findings
 from dna_profiler.windows import MISSES, NS, TRAFFIC, Floats, Trace, Windows, trace
 
-START = re.compile(r'\s*(\[\s*\{\s*")?cpu\b.*\btime_ns\b.*\bexecution_ns\b')
+START = re.compile(
+    r'\s*(\[\s*\{\s*")?cpu\b.*\btime_ns\b.*\bexecution_ns\b'
+    r"|\s*cpu\s+domid\s+vcpu\s+job\s+time\s+execution\b"
+)
+# The text table's times are exact, since they are milliseconds to six places.
+TIME = re.compile(r"(-?\d+)\.(\d{6})ms")
 TOTALS = ("execution_ns", "instructions", "references", "misses", "traffic", "time_ns")
 FIELDS = ("domid", "vcpu", "job", "status", *TOTALS)
 # A shorter gap in a job's execution is Xen passing through its scheduler.
@@ -64,6 +69,16 @@ def blocked_in(job: Mapping[str, int]) -> int:
     return gap if gap >= MIN_BLOCKED_NS + job["execution_ns"] // 100 else 0
 
 
+def _from_text(row: dict[str, str]) -> dict[str, str]:
+    """Give a row JSON's names and units. Those of version 0.1.0 already have them."""
+    for name in ("time", "execution"):
+        if time := TIME.fullmatch(row.get(name, "")):
+            row[f"{name}_ns"] = time[1] + time[2]
+    if "cache_misses" in row:
+        row["misses"] = row["cache_misses"]
+    return row
+
+
 def _records(file: TextIO, path: Path) -> list[dict[str, int]]:
     text = file.read().strip()
     names, *rows = map(str.split, text.splitlines())
@@ -71,7 +86,7 @@ def _records(file: TextIO, path: Path) -> list[dict[str, int]]:
         if text.startswith("["):
             records = parse_json(text, path)
         else:
-            records = [dict(zip(names, row, strict=True)) for row in rows if row]
+            records = [_from_text(dict(zip(names, row, strict=True))) for row in rows if row]
         # Version 0.1.0 printed no traffic, since it charged only misses.
         records = [{"traffic": record["misses"], **record} for record in records]
         return [{key: int(np.int64(record[key])) for key in FIELDS} for record in records]

@@ -293,7 +293,7 @@ def test_a_vcpu_that_moves_beside_a_heavier_one_still_gets_turns(xen):
     ],
 )
 def test_what_makes_no_sense_is_refused_and_changes_nothing(xen, before, asked, reason):
-    state = "xl dna-policy; xl guard-list; xl guard-vcpu-list g | cut -c-60"
+    state = "xl dna-policy; xl guard-list; xl guard-vcpu-list g | sed '/^$/q'"
     was = xen.script(f"xl {before}", state)
     assert reason in xen.refused(asked)
     assert xen.script(state) == was

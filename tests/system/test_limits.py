@@ -56,9 +56,9 @@ def test_a_full_log_keeps_the_newest_records_and_says_how_many_were_lost(xen):
     assert result.returncode == 1 and "overwritten before they were read" in result.stderr
     lost = int(result.stderr.split()[0])
     header, *rows = (line.split() for line in xen.run("cat", "/tmp/samples").splitlines())
-    times = [int(row[header.index("time_ns")]) for row in rows]
+    times = [int(row[header.index("time")].removesuffix("ms").replace(".", "")) for row in rows]
     assert len(times) == 1 << 16
     assert times[-1] - times[0] == pytest.approx(len(times) / 4 * 100_000, rel=0.02)
 
     (last,) = json.loads(xen.do(f"dna-samples --json --first {lost + len(times) - 1}"))
-    assert last["time_ns"] == times[-1]
+    assert last["instructions"] == int(rows[-1][header.index("instructions")])

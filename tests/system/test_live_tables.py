@@ -219,9 +219,12 @@ def test_the_profiler_reads_the_samples(xen, tmp_path):
     xen.do(f"dna-bind -P {FOUR_MS} -p 1s -c 1 g 0")
     xen.do("dna-policy even")
     (job,) = xen.release("-n 1 -s 1ms -D 21ms")
-    for options in ("", "--json"):
+    runs = []
+    for options in ("--json", "", "--verbose"):
         (path := tmp_path / "samples").write_text(xen.do(f"dna-samples {options}"))
         assert xl_samples.START.match(path.read_text())
         with path.open() as file:
-            (run,) = xl_samples.read_runs(file, path, Findings())
-        assert run.windows[:, INSTRUCTIONS].sum() == job["instructions"]
+            runs += xl_samples.read_runs(file, path, Findings())
+    from_json, plain, verbose = (run.windows for run in runs)
+    assert from_json[:, INSTRUCTIONS].sum() == job["instructions"]
+    assert from_json.tolist() == plain.tolist() == verbose.tolist()

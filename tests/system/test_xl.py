@@ -4,10 +4,9 @@
 import re
 from dataclasses import replace
 
-import pytest
-
 from dna_phasegen.importing import import_table
 from dna_tables.table import Counted, Platform, to_bytes
+from dna_targets.xen import GUEST_FILES, POOL
 from helpers import ROOT, SHIPPED, make_table, patched
 from system.rig import GUEST
 
@@ -137,13 +136,39 @@ def test_every_command_has_help_and_is_in_the_manual(xen):
         assert all(f"B<{option}>" in manual for option in re.findall(r"--[a-z-]+", text))
 
 
-@pytest.mark.parametrize("command", ["tables", "list", "show", "jobs", "samples", "decisions"])
-def test_columns_and_json_have_the_same_names(xen, command):
-    xen.load("xz")
-    xen.bind(1, 1, "short")
-    xen.do("dna-policy none")
-    xen.release("-n 1 -l")
-    header, first, *_ = xen.do(f"dna-{command}").splitlines()
-    record = xen.query(command)[0]
-    assert header.split() == list(record)
-    assert first.split()[0] == str(next(iter(record.values())))
+def test_a_bad_option_is_named(xen):
+    for line, reason in [
+        ("dna-jobs --tardy", "unrecognized option '--tardy'"),
+        ("dna-list --late", "unrecognized option '--late'"),
+        ("dna-show -jz", "invalid option -- 'z'"),
+        ("dna-jobs --late=1", "'--late' doesn't allow an argument"),
+        ("dna-bind --period", "'--period' requires an argument"),
+        ("dna-policy --min 3", "'--min' is ambiguous"),
+        ("dna-unload --all", "'--all'"),
+        ("vcat-set --ways 4 guest 4", "'--ways'"),
+        ("guard-vcpu-list --wide guest", "'--wide'"),
+    ]:
+        said = xen.refused(line, status=2)
+        assert reason in said and f"xl help {line.split()[0]}" in said, line
+    assert "requires at least 2 arguments" in xen.refused("dna-unbind guest", status=2)
+    assert "--late" in xen.do("dna-jobs --help")
+
+
+def test_a_period_that_the_table_cannot_meet_draws_a_warning(xen):
+    xen.load(make_table(lambda w, b: [(1e6, 1e9 if (w, b) == (20, 20) else 1e8)], "fast"))
+    (table,) = xen.query("tables")
+    best = table["worst_ns"]
+
+    def bind(options):
+        return xen.refused(f"dna-bind -c 1 {options} {GUEST} 1", status=0)
+
+    assert not bind(f"-t fast -p {best}ns")
+    assert "period of 500us is too short for table fast" in bind("-t fast -p 500us")
+    assert xen.query("list")[0]["period_ns"] == 500_000
+    assert "deadline of 250.5us is too short" in bind("-t fast -p 1s -d 250.5us")
+    assert not bind("-P short -p 500us")
+    assert "take up to 1.000ms" in xen.refused(f"dna-set-table {GUEST} 1 fast", status=0)
+
+    config = f'name="hasty"\nkernel="{GUEST_FILES}/probe"\nmemory=32\npool="{POOL}"\n'
+    xen.upload("/tmp/hasty.cfg", f'{config}dna=["cpu=2,table=fast,period=500us"]\n'.encode())
+    assert "period of 500us is too short" in xen.refused("create -p /tmp/hasty.cfg", status=0)

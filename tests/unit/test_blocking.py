@@ -71,6 +71,21 @@ def test_xens_samples_show_where_time_passed_with_no_execution(tmp_path, as_json
     assert table.counted == Counted.UNKNOWN
 
 
+def test_xls_table_of_samples_is_read_to_the_nanosecond(tmp_path):
+    text = """\
+        cpu domid vcpu job         time  execution instructions references cache_misses traffic status
+          1     1    1   0   1.000007ms 0.900001ms       900000       1000          100     200      0
+          1     1    1   0 203.000010ms 2.900004ms      2900000       3000          300     600      0
+    """  # noqa: E501
+    (path := tmp_path / "log").write_text(text)
+    table = make_table(path)
+    assert (table.cells[1, 1].mean_ns, table.blocked.worst_ns) == (2_900_004, 200 * MS)
+
+    path.write_text(text.replace("0.900001ms", "900.0us"))
+    with pytest.raises(DnaError, match="every sample needs a number"):
+        make_table(path)
+
+
 def test_perfs_sleeping_intervals_are_blocked_time(tmp_path):
     counts = ["9000000,,instructions,10000000"] * 3 + ["<not counted>,,instructions,0"] * 2
     rows = (f"{n / 100:.9f},{count},100.00,,\n" for n, count in enumerate(counts * 2, 1))

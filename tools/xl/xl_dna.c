@@ -103,7 +103,7 @@ int main_dna_load(int argc, char **argv)
     libxl_dna_table *before;
     int opt, nr, rc;
 
-    SWITCH_FOREACH_OPT(opt, "fn:rs:", opts, "dna-load", 1) {
+    DNA_FOREACH_OPT(opt, "fn:rs:", opts, "dna-load", 1) {
     case 'f':
         force = true;
         break;
@@ -134,7 +134,7 @@ int main_dna_unload(int argc, char **argv)
 {
     int opt;
 
-    SWITCH_FOREACH_OPT(opt, "", NULL, "dna-unload", 1) {
+    DNA_FOREACH_OPT(opt, "", NULL, "dna-unload", 1) {
         /* No options */
     }
     dna_max_operands(1, argc, argv);
@@ -159,6 +159,34 @@ static int require_no_release(void)
     return rc;
 }
 
+/* Warn if a task's jobs need longer than they have, even at the best share. */
+void dna_warn_if_too_short(const libxl_dna_binding *binding)
+{
+    char given[DNA_VALUE_SIZE], needed[DNA_VALUE_SIZE];
+    libxl_dna_table *tables;
+    uint64_t best = 0, limit = binding->period_ns;
+    const char *what = "period";
+    int i, nr;
+
+    if (!binding->table || libxl_dna_list_tables(ctx, &tables, &nr))
+        return;
+    for (i = 0; i < nr; i++)
+        if (!strcmp(tables[i].name, binding->table))
+            best = tables[i].worst_ns;
+    libxl_dna_table_list_free(tables, nr);
+
+    if (limit >= best && binding->deadline_ns) {
+        limit = binding->deadline_ns;
+        what = "deadline";
+    }
+    if (limit < best)
+        fprintf(stderr, "warning: the %s of %s is too short for table %s, "
+                "whose jobs take up to %s even with the whole cache and all "
+                "the bandwidth, so expect late jobs\n", what,
+                dna_format_setting(limit, given), binding->table,
+                dna_format_time(best, needed));
+}
+
 int main_dna_bind(int argc, char **argv)
 {
     libxl_dna_binding binding;
@@ -166,8 +194,7 @@ int main_dna_bind(int argc, char **argv)
 
     libxl_dna_binding_init(&binding);
 
-    SWITCH_FOREACH_OPT(opt, "t:P:c:p:d:b:o:u:s", dna_bind_options, "dna-bind",
-                       2) {
+    DNA_FOREACH_OPT(opt, "t:P:c:p:d:b:o:u:s", dna_bind_options, "dna-bind", 2) {
     default:
         dna_parse_binding(&binding, opt, optarg);
     }
@@ -181,6 +208,8 @@ int main_dna_bind(int argc, char **argv)
     rc = require_no_release() ?:
          libxl_dna_bind(ctx, find_domain(argv[optind]),
                         dna_parse_u32("the vCPU", argv[optind + 1]), &binding);
+    if (!rc)
+        dna_warn_if_too_short(&binding);
     libxl_dna_binding_dispose(&binding);
     return exit_code(rc);
 }
@@ -191,7 +220,7 @@ int main_dna_unbind(int argc, char **argv)
     uint32_t domid;
     int opt, i, nr, rc;
 
-    SWITCH_FOREACH_OPT(opt, "", NULL, "dna-unbind", 2) {
+    DNA_FOREACH_OPT(opt, "", NULL, "dna-unbind", 2) {
         /* No options */
     }
     dna_max_operands(2, argc, argv);
@@ -214,9 +243,11 @@ int main_dna_unbind(int argc, char **argv)
 int main_dna_set_table(int argc, char **argv)
 {
     const char *table;
-    int opt;
+    libxl_dna_task *tasks;
+    uint32_t domid, vcpu;
+    int opt, i, nr;
 
-    SWITCH_FOREACH_OPT(opt, "", NULL, "dna-set-table", 3) {
+    DNA_FOREACH_OPT(opt, "", NULL, "dna-set-table", 3) {
         /* No options */
     }
     dna_max_operands(3, argc, argv);
@@ -227,10 +258,19 @@ int main_dna_set_table(int argc, char **argv)
         return EXIT_USAGE;
     }
 
-    return exit_code(
-        libxl_dna_set_table(ctx, find_domain(argv[optind]),
-                            dna_parse_u32("the vCPU", argv[optind + 1]),
-                            strcmp(table, "none") ? table : NULL));
+    domid = find_domain(argv[optind]);
+    vcpu = dna_parse_u32("the vCPU", argv[optind + 1]);
+    if (libxl_dna_set_table(ctx, domid, vcpu,
+                            strcmp(table, "none") ? table : NULL))
+        return EXIT_FAILURE;
+
+    if (!libxl_dna_list_tasks(ctx, &tasks, &nr)) {
+        for (i = 0; i < nr; i++)
+            if (tasks[i].domid == domid && tasks[i].vcpu == vcpu)
+                dna_warn_if_too_short(&tasks[i].binding);
+        libxl_dna_task_list_free(tasks, nr);
+    }
+    return EXIT_SUCCESS;
 }
 
 /* Parse a share of the form CPU=WAYS,BANDWIDTH. */
@@ -357,8 +397,7 @@ int main_dna_policy(int argc, char **argv)
     if (libxl_dna_get_info(ctx, &info))
         return EXIT_FAILURE;
 
-    SWITCH_FOREACH_OPT(opt, "jc:w:b:B:u:t:k:K:x:r:R:p:X:", opts, "dna-policy",
-                       0) {
+    DNA_FOREACH_OPT(opt, "jc:w:b:B:u:t:k:K:x:r:R:p:X:", opts, "dna-policy", 0) {
     case 'j':
         json = true;
         break;
@@ -449,7 +488,7 @@ int main_dna_release(int argc, char **argv)
 
     libxl_dna_release_params_init(&params);
 
-    SWITCH_FOREACH_OPT(opt, "d:n:D:s:Clwt:", opts, "dna-release", 0) {
+    DNA_FOREACH_OPT(opt, "d:n:D:s:Clwt:", opts, "dna-release", 0) {
     case 'd':
         params.duration_ns = dna_not_zero("--duration",
                                           dna_parse_time("--duration", optarg));
@@ -493,7 +532,7 @@ int main_dna_stop(int argc, char **argv)
     bool drop = false;
     int opt;
 
-    SWITCH_FOREACH_OPT(opt, "d", opts, "dna-stop", 0) {
+    DNA_FOREACH_OPT(opt, "d", opts, "dna-stop", 0) {
     case 'd':
         drop = true;
         break;
@@ -512,7 +551,7 @@ int main_dna_wait(int argc, char **argv)
     uint64_t timeout = UINT64_MAX;
     int opt;
 
-    SWITCH_FOREACH_OPT(opt, "t:", opts, "dna-wait", 0) {
+    DNA_FOREACH_OPT(opt, "t:", opts, "dna-wait", 0) {
     case 't':
         timeout = dna_parse_time("--timeout", optarg);
         break;

@@ -2,8 +2,10 @@
 /* The dna-*, vcat-* and guard-* entries of xl_cmdtable.c's cmd_table[]. */
 
 #define DNA_JSON_HELP \
-    "-j, --json                Print JSON\n"
-#define DNA_LOG_HELP DNA_JSON_HELP \
+    "-j, --json                Print every field as JSON, unrounded\n"
+#define DNA_TABLE_HELP DNA_JSON_HELP \
+    "-v, --verbose             Print every column, however wide the table gets\n"
+#define DNA_LOG_HELP DNA_TABLE_HELP \
     "-f, --first=N             Start at record N, counting from 0\n"
 #define DNA_TIME_HELP \
     "\nA TIME is microseconds, or has a unit: ns, us, ms or s.\n"
@@ -31,8 +33,8 @@
     { "dna-tables",
       &main_dna_tables, 0, 0,
       "List the loaded phase tables",
-      "[-j]",
-      DNA_JSON_HELP
+      "[options]",
+      DNA_TABLE_HELP
     },
     { "dna-bind",
       &main_dna_bind, 0, 1,
@@ -62,8 +64,8 @@
     { "dna-list",
       &main_dna_list, 0, 0,
       "List the tasks and their progress",
-      "[-j]",
-      DNA_JSON_HELP
+      "[options]",
+      DNA_TABLE_HELP
     },
     { "dna-policy",
       &main_dna_policy, 0, 1,
@@ -80,7 +82,7 @@
       "-R, --reserve-bandwidth=N Partitions to keep for them (0)\n"
       "-x, --exclusive=0|1       The same as --reserve-ways=0 or 2\n"
       "-p, --prefetch=0|1        0 stops the tasks' CPUs from prefetching (0)\n"
-      "-X, --count-xen=0|1       Charge Xen's misses to the core's budget too (1)\n"
+      "-X, --count-xen=0|1       Charge Xen's cache misses to the budget too (1)\n"
       "-k, --housekeeping=TIME   Budget above all jobs for a task's siblings (50us)\n"
       "-K, --housekeeping-period=TIME   How often they get it (10ms)\n"
       "\ndna-info lists the policies. Options keep their values until they are set again."
@@ -117,7 +119,7 @@
       &main_dna_show, 0, 0,
       "Show each core's job, ways and bandwidth",
       "[options]",
-      DNA_JSON_HELP
+      DNA_TABLE_HELP
       "-w, --watch=TIME          Print again this often, until interrupted\n"
       DNA_TIME_HELP
     },
@@ -129,9 +131,11 @@
     },
     { "dna-jobs",
       &main_dna_jobs, 0, 0,
-      "Print the log of completed jobs",
+      "Print the completed jobs, with their response times",
       "[options]",
       DNA_LOG_HELP
+      "-l, --late                Print only the jobs that ended after their deadlines\n"
+      "-p, --parts               Show where each job's response time went\n"
     },
     { "dna-samples",
       &main_dna_samples, 0, 1,
@@ -163,8 +167,8 @@
     { "vcat-list",
       &main_vcat_list, 0, 0,
       "List the domains that have cache partitions",
-      "[-j]",
-      DNA_JSON_HELP
+      "[options]",
+      DNA_TABLE_HELP
     },
     { "vcat-defrag",
       &main_vcat_defrag, 0, 1,

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-only */
 /*
- * Parsers for the numbers, times and task bindings on xl's command line and in
- * a domain's config.
+ * Parsers for the options, numbers, times and task bindings on xl's command
+ * line and in a domain's config.
  */
 
 #include <ctype.h>
@@ -30,6 +30,33 @@ const struct option dna_bind_options[] = {
     {"sporadic", 0, 0, 's'},
     COMMON_LONG_OPTS
 };
+
+int dna_getopt(int argc, char **argv, const char *letters,
+               const struct option *options, const char *command, int operands)
+{
+    static const struct option only_help[] = { COMMON_LONG_OPTS };
+    int opt;
+
+    /* Have getopt_long() say which option is wrong, and in what way. */
+    opterr = 1;
+    opt = getopt_long(argc, argv, letters, options ?: only_help, NULL);
+
+    if (opt == '?') {
+        fprintf(stderr, "'xl help %s' lists the options.\n", command);
+        exit(EXIT_USAGE);
+    }
+    if (opt == 'h') {
+        help(command);
+        exit(EXIT_SUCCESS);
+    }
+    if (opt == -1 && argc - optind < operands) {
+        fprintf(stderr, "'xl %s' requires at least %d argument%s.\n\n",
+                command, operands, operands > 1 ? "s" : "");
+        help(command);
+        exit(EXIT_USAGE);
+    }
+    return opt;
+}
 
 void dna_max_operands(int operands, int argc, char **argv)
 {
@@ -95,6 +122,63 @@ uint64_t dna_not_zero(const char *what, uint64_t value)
         exit(EXIT_USAGE);
     }
     return value;
+}
+
+struct dna_view dna_parse_view(int argc, char **argv, const char *command,
+                               const char *extra, int operands)
+{
+    static const struct option all[] = {
+        {"json", 0, 0, 'j'},
+        {"verbose", 0, 0, 'v'},
+        {"parts", 0, 0, 'p'},
+        {"late", 0, 0, 'l'},
+        {"first", 1, 0, 'f'},
+        {"watch", 1, 0, 'w'},
+        {"every", 1, 0, 'e'},
+        COMMON_LONG_OPTS
+    };
+    struct option options[ARRAY_SIZE(all)] = { };
+    char letters[2 * ARRAY_SIZE(all)] = "", *letter = letters;
+    struct dna_view view = { .table = DNA_MAIN };
+    int opt, i, nr = 0;
+
+    for (i = 0; all[i].name; i++)
+        if (strchr("hj", all[i].val) || strchr(extra, all[i].val)) {
+            options[nr++] = all[i];
+            *letter++ = all[i].val;
+            if (all[i].has_arg)
+                *letter++ = ':';
+        }
+
+    while ((opt = dna_getopt(argc, argv, letters, options, command,
+                             operands)) != -1)
+        switch (opt) {
+        case 'j':
+            view.json = true;
+            break;
+        case 'v':
+            view.table = DNA_WIDE;
+            break;
+        case 'p':
+            if (view.table != DNA_WIDE)
+                view.table = DNA_SECOND;
+            break;
+        case 'l':
+            view.late = true;
+            break;
+        case 'f':
+            view.first = dna_parse_number("--first", optarg, INT64_MAX);
+            break;
+        case 'w':
+            view.watch = dna_parse_time("--watch", optarg);
+            break;
+        case 'e':
+            view.every = optarg;
+            break;
+        }
+    dna_max_operands(operands, argc, argv);
+
+    return view;
 }
 
 char *dna_join(int nr, char **words)
@@ -234,5 +318,7 @@ void dna_parse_config(XLU_Config *config, libxl_domain_build_info *b_info)
         for (j = 0; j < i; j++)
             if (b_info->dna_vcpus[j].vcpu == b_info->dna_vcpus[i].vcpu)
                 bad_task(spec, "that vCPU already has a task");
+        if (!dryrun_only)
+            dna_warn_if_too_short(&b_info->dna_vcpus[i].binding);
     }
 }

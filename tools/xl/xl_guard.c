@@ -14,48 +14,60 @@
 
 #define RECORD libxl_guard
 static const struct dna_field guard_fields[] = {
-    FIELD(name, DNA_TEXT, -8),
-    FIELD(on, DNA_BOOL, -3),
-    FIELD(parameters, DNA_TEXT, -1),
+    FIELD(name, DNA_TEXT),
+    FIELD(on, DNA_BOOL),
+    FIELD(parameters, DNA_TEXT),
     { }
 };
 #undef RECORD
 
 #define RECORD libxl_guard_core
 static const struct dna_field core_fields[] = {
-    FIELD(cpu, DNA_U32, 0),
-    FIELD(locked, DNA_BOOL, 0),
-    FIELD(donated, DNA_U64, 10),
-    FIELD(borrowed, DNA_U64, 10),
-    FIELD(underruns, DNA_U64, 0),
-    FIELD(latency, DNA_U32, 0),
-    FIELD(mbps, DNA_U32, 6),
-    FIELD(held_percent, DNA_U32, 0),
-    FIELD(held_ns, DNA_U64, 12),
-    FIELD(vcpus, DNA_U32, 0),
-    FIELD(load_permille, DNA_U32, 0),
+    FIELD(cpu, DNA_U32),
+    FIELD(locked, DNA_BOOL),
+    FIELD(donated, DNA_COUNT),
+    FIELD(borrowed, DNA_COUNT),
+    FIELD(underruns, DNA_U64),
+    FIELD(latency, DNA_U32),
+    FIELD(mbps, DNA_U32),
+    FIELD(held_percent, DNA_PERCENT, .label = "held"),
+    FIELD(held_ns, DNA_TIME, .label = "held_for"),
+    FIELD(vcpus, DNA_U32),
+    FIELD(load_permille, DNA_PERMILLE, .label = "load"),
     { }
 };
 #undef RECORD
 
+static const char *qos(const void *record, char *buffer)
+{
+    const libxl_guard_vcpu *vcpu = record;
+
+    if (!vcpu->settings.qos)
+        return "off";
+    snprintf(buffer, DNA_VALUE_SIZE, "%.1f%%",
+             vcpu->settings.stall_permille / 10.0);
+    return buffer;
+}
+
 #define RECORD libxl_guard_vcpu
 static const struct dna_field vcpu_fields[] = {
-    FIELD(vcpu, DNA_U32, 0),
-    SUBFIELD(settings, lock, DNA_LOCK_MODE, -6),
-    SUBFIELD(settings, lock_percent, DNA_U32, 0),
-    SUBFIELD(settings, ways, DNA_U32, 0),
-    SUBFIELD(settings, weight, DNA_U32, 0),
-    SUBFIELD(settings, qos, DNA_BOOL, 0),
-    SUBFIELD(settings, stall_permille, DNA_U32, 0),
-    FIELD(cpu, DNA_ID, 0),
-    FIELD(moves, DNA_U64, 0),
-    FIELD(foreground_ns, DNA_U64, 0),
-    FIELD(background_ns, DNA_U64, 0),
-    FIELD(charged_ns, DNA_U64, 12),
-    FIELD(cycles, DNA_U64, 12),
-    FIELD(stalls, DNA_U64, 12),
-    FIELD(locked_ns, DNA_U64, 12),
-    FIELD(denied_ns, DNA_U64, 12),
+    FIELD(vcpu, DNA_U32, DNA_MAIN | DNA_SECOND),
+    SUBFIELD(settings, lock, DNA_LOCK_MODE),
+    SUBFIELD(settings, lock_percent, DNA_U32),
+    SUBFIELD(settings, ways, DNA_U32),
+    SUBFIELD(settings, weight, DNA_U32),
+    SUBFIELD(settings, qos, DNA_BOOL, DNA_JSON_ONLY),
+    SUBFIELD(settings, stall_permille, DNA_U32, DNA_JSON_ONLY),
+    DERIVED(qos, qos, DNA_MAIN),
+    FIELD(cpu, DNA_ID),
+    FIELD(moves, DNA_U64),
+    FIELD(foreground_ns, DNA_TIME, DNA_SECOND),
+    FIELD(background_ns, DNA_TIME, DNA_SECOND),
+    FIELD(charged_ns, DNA_TIME, DNA_SECOND),
+    FIELD(cycles, DNA_COUNT, DNA_SECOND),
+    FIELD(stalls, DNA_COUNT, DNA_SECOND),
+    FIELD(locked_ns, DNA_TIME, DNA_SECOND),
+    FIELD(denied_ns, DNA_TIME, DNA_SECOND),
     { }
 };
 #undef RECORD
@@ -152,7 +164,7 @@ int main_guard_vcpu_set(int argc, char **argv)
     libxl_guard_vcpu info;
     int opt;
 
-    SWITCH_FOREACH_OPT(opt, "l:L:c:w:q:", vcpu_options, "guard-vcpu-set", 2) {
+    DNA_FOREACH_OPT(opt, "l:L:c:w:q:", vcpu_options, "guard-vcpu-set", 2) {
     default:
         args[opt] = optarg;
     }
@@ -182,28 +194,9 @@ int main_guard_vcpu_set(int argc, char **argv)
     return EXIT_SUCCESS;
 }
 
-static bool wants_json(int argc, char **argv, const char *command, int operands)
-{
-    static const struct option opts[] = {
-        {"json", 0, 0, 'j'},
-        COMMON_LONG_OPTS
-    };
-    bool json = false;
-    int opt;
-
-    SWITCH_FOREACH_OPT(opt, "j", opts, command, operands) {
-    case 'j':
-        json = true;
-        break;
-    }
-    dna_max_operands(operands, argc, argv);
-
-    return json;
-}
-
 int main_guard_vcpu_list(int argc, char **argv)
 {
-    bool json = wants_json(argc, argv, "guard-vcpu-list", 1);
+    struct dna_view view = dna_parse_view(argc, argv, "guard-vcpu-list", "", 1);
     uint32_t domid = find_domain(argv[optind]);
     int i, nr = count_vcpus(domid), rc = 0;
     libxl_guard_vcpu *list = xcalloc(nr + 1, sizeof(*list));
@@ -211,7 +204,12 @@ int main_guard_vcpu_list(int argc, char **argv)
     for (i = 0; !rc && i < nr; i++)
         rc = libxl_guard_vcpu_get(ctx, domid, i, &list[i]);
     if (!rc)
-        dna_print_list(vcpu_fields, list, sizeof(*list), nr, json);
+        dna_print_list(vcpu_fields, list, sizeof(*list), nr, &view);
+    if (!rc && !view.json) {
+        putchar('\n');
+        view.table = DNA_SECOND;
+        dna_print_list(vcpu_fields, list, sizeof(*list), nr, &view);
+    }
 
     free(list);
     return rc ? EXIT_FAILURE : EXIT_SUCCESS;
@@ -222,7 +220,7 @@ int main_guard_set(int argc, char **argv)
     libxl_guard guard;
     int opt, i, rc;
 
-    SWITCH_FOREACH_OPT(opt, "", NULL, "guard-set", 1) {
+    DNA_FOREACH_OPT(opt, "", NULL, "guard-set", 1) {
         /* No options */
     }
 
@@ -247,28 +245,28 @@ int main_guard_set(int argc, char **argv)
 
 int main_guard_list(int argc, char **argv)
 {
-    bool json = wants_json(argc, argv, "guard-list", 0);
+    struct dna_view view = dna_parse_view(argc, argv, "guard-list", "", 0);
     libxl_guard *list;
     int nr;
 
     if (libxl_guard_list(ctx, &list, &nr))
         return EXIT_FAILURE;
 
-    dna_print_list(guard_fields, list, sizeof(*list), nr, json);
+    dna_print_list(guard_fields, list, sizeof(*list), nr, &view);
     libxl_guard_list_free(list, nr);
     return EXIT_SUCCESS;
 }
 
 int main_guard_show(int argc, char **argv)
 {
-    bool json = wants_json(argc, argv, "guard-show", 0);
+    struct dna_view view = dna_parse_view(argc, argv, "guard-show", "", 0);
     libxl_guard_core *list;
     int nr;
 
     if (libxl_guard_list_cores(ctx, &list, &nr))
         return EXIT_FAILURE;
 
-    dna_print_list(core_fields, list, sizeof(*list), nr, json);
+    dna_print_list(core_fields, list, sizeof(*list), nr, &view);
     free(list);
     return EXIT_SUCCESS;
 }

@@ -90,7 +90,7 @@ int main_vcat_set(int argc, char **argv)
     uint32_t domid, partitions;
     int opt, nr;
 
-    SWITCH_FOREACH_OPT(opt, "m:c:p:M:f:F:", options, "vcat-set", 2) {
+    DNA_FOREACH_OPT(opt, "m:c:p:M:f:F:", options, "vcat-set", 2) {
     default:
         args[opt] = optarg;
     }
@@ -128,7 +128,7 @@ int main_vcat_defrag(int argc, char **argv)
 {
     int opt;
 
-    SWITCH_FOREACH_OPT(opt, "", NULL, "vcat-defrag", 0) {
+    DNA_FOREACH_OPT(opt, "", NULL, "vcat-defrag", 0) {
         /* No options */
     }
     dna_max_operands(0, argc, argv);
