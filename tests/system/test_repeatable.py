@@ -11,6 +11,7 @@ from dna_core.errors import DnaError
 from dna_emulator import saved
 from dna_emulator.machine import Machine
 from dna_emulator.models import Hardware
+from dna_experiments.results import read_results
 from helpers import SHIPPED, dna, rows_of, written_at
 from system.rig import boot
 
@@ -54,6 +55,16 @@ def test_an_experiment_depends_on_its_seed_and_not_on_workers_order_or_resuming(
     jobs = [job for name in ("whole", "other") for job in rows_of(tmp_path / name / "jobs.csv")]
     misses = [job["misses"] for job in jobs if (job["policy"], job["task"]) == ("even", "0")]
     assert len(set(misses)) == len(misses) == 4
+
+    # The folder grows by one run, in which a busy core has one more tick in each millisecond.
+    changes = ['--set=policies=["dna"]', "--set=tasksets=1", "--set=tick_ms=[1, 0.5]"]
+    kept = written_at(tmp_path / "other/runs")
+    dna("run", tmp_path / "e.toml", *changes, "--target=emulator", "-o", tmp_path / "other")
+    assert len(written_at(tmp_path / "other/runs").items() - kept.items()) == 1
+    grown = read_results(tmp_path / "other")
+    usual, quick = map(grown.outcome, grown.finished)
+    busy_ms = quick.jobs["execution_ns"].sum() / 1e6
+    assert quick.stats["ticks"] - usual.stats["ticks"] == pytest.approx(busy_ms, rel=0.3)
 
 
 def test_a_profile_repeats_and_its_runs_sample_the_placement_of_pages(build, tmp_path):
