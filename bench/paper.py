@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The paper's whole grid on the simulator: its cost, and its results at each refill cost."""
+"""The paper's whole grid on the simulator: its cost and its results, on each mix of tables."""
 
 import csv
 import json
@@ -14,16 +14,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dna_core.console import columns, say
-from mixes import EXAMPLE, OF_2024, table_mixes
+from mixes import EXAMPLE, table_mixes
 
 SHOWN = ("2.6", "3.2")
 
 
-def run(tables: list[Path], refill: int, out: Path) -> list[object]:
+def run(tables: list[Path], out: Path) -> list[object]:
     """Seconds and MiB of the whole command, with its CSV and report."""
     listed = f"tables = {json.dumps([str(table) for table in tables])}"
     text = re.sub(r"tables = \[.*?\]", lambda _: listed, EXAMPLE.read_text(), flags=re.DOTALL)
-    (path := out.with_suffix(".toml")).write_text(f"{text}refill = {refill}\n")
+    (path := out.with_suffix(".toml")).write_text(text)
     command, start = (
         [Path(sys.executable).with_name("dna"), "run", path, "-o", out],
         time.monotonic(),
@@ -53,15 +53,14 @@ def figures(out: Path) -> Iterator[list[object]]:
 
 
 def main(scratch: Path) -> None:
-    costs: list[list[object]] = [["tables", "refill", "s", "MiB"]]
-    header = ["tables", "refill", "policy", *(f"sets at {u}" for u in SHOWN), "of 225", "missed"]
+    costs: list[list[object]] = [["tables", "s", "MiB"]]
+    header = ["tables", "policy", *(f"sets at {u}" for u in SHOWN), "of 225", "missed"]
     results: list[list[object]] = [[*header, "mean lower by", "p99.99", "worst"]]
     for name, tables in table_mixes(scratch).items():
-        for refill in (1,) if name == OF_2024 else (0, 1, 2):
-            say(f"Simulating on {name} at refill {refill}")
-            costs.append([name, refill, *run(tables, refill, out := scratch / "out")])
-            results += [[name, refill, *row] for row in figures(out)]
-            shutil.rmtree(out)
+        say(f"Simulating on {name}")
+        costs.append([name, *run(tables, out := scratch / "out")])
+        results += [[name, *row] for row in figures(out)]
+        shutil.rmtree(out)
     print(f"The paper's 675 runs, simulated on this machine\n{columns(costs)}\n")
     print(f"Simulator: schedulable sets, misses, and latency against vc2m\n{columns(results)}\n")
 

@@ -4,7 +4,7 @@
  * ways and partitions, each running a table's job over and over at the rate
  * that its share gives it, with TASKS - 1 more waiting.  Callgrind counts
  * tick(), which does what Xen does apart from locks and registers.  It prints
- * a digest of the decisions.
+ * a digest of the shares and masks.
  */
 
 #include <err.h>
@@ -170,7 +170,7 @@ int main(int argc, char **argv)
                 done[core]);
             bool ends = dna_phase_time_left(phase, done[core]) <= TICK_NS;
 
-            digest = digest * 1000003 + at;
+            digest = (digest * 1000003 + at) * 1000003 + written[core];
             done[core] += phase->rate / (1000000000 / TICK_NS) + 1;
             if ( ends )
                 done[core] = 0;
