@@ -36,7 +36,6 @@ $(STAMP)/venv: mk/requirements.txt pyproject.toml | $(STAMP)/check-packages
 	$(done)
 
 $(STAMP)/python: $(STAMP)/venv setup.py simulator/build_native.py \
-		scripts/build_csv_rows.py scripts/csv_rows.c \
 		simulator/source_digests.py $(wildcard simulator/sim*.[ch]) $(ALLOCATOR)
 	$(call step,python,'Installing dna and compiling the allocator') \
 		env CFLAGS=-Werror $(BIN)/pip install -e .

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A results folder: a manifest, a file for each finished run, and the CSV files made from them."""
 
-import itertools
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,7 +14,6 @@ from dna_core.files import csv_text
 from dna_core.manifest import Manifest
 from dna_core.outputs import FileKind
 from dna_experiments.catalogue import Entry, Name
-from dna_experiments.csv_rows import csv_rows
 from dna_experiments.experiment_file import MAX_VARIANTS, Experiment
 from dna_experiments.outcome import CSV_COLUMNS, DECISION_COLUMNS, IDLE, ONLY_IF_BUSY, Outcome
 from dna_experiments.plan import File, planned_runs
@@ -219,20 +217,17 @@ class Results:
     def _task_field(self, outcome: Outcome, number: int) -> object:
         return outcome.tasks[number].program if self.layout is SCENARIOS else number
 
-    def _job_lines(self, run: Run, outcome: Outcome) -> Iterator[bytes]:
-        """The rows come in blocks, each of which has one task."""
-        shared, tasks = self._run_fields(run), outcome.jobs["task"]
-        changes = np.flatnonzero(np.diff(tasks)) + 1
-        edges = sorted({*range(0, len(tasks), ROWS_AT_ONCE), *changes.tolist(), len(tasks)})
-        for start, end in itertools.pairwise(edges):
-            number = int(tasks[start])
-            own = {
-                "task": self._task_field(outcome, number),
-                "program": outcome.tasks[number].program,
-            }
-            fields: dict[str, Any] = {name: all_[start:end] for name, all_ in outcome.jobs.items()}
-            fields |= {name: str(value) for name, value in (shared | own).items()}
-            yield csv_rows([fields.get(name, "") for name in self.layout.jobs_header])
+    def _job_lines(self, run: Run, outcome: Outcome) -> Iterator[str]:
+        """There can be millions of jobs, so one format string is applied to many rows at once."""
+        numeric = [name for name in CSV_COLUMNS if name in outcome.jobs and name != "task"]
+        rows = np.column_stack([outcome.jobs[name] for name in numeric])
+        fields = self._run_fields(run) | dict.fromkeys(numeric, "%d")
+        for number, task in enumerate(outcome.tasks):
+            fields |= {"task": self._task_field(outcome, number), "program": task.program}
+            line = ",".join(str(fields.get(name, "")) for name in self.layout.jobs_header) + "\n"
+            own = rows[outcome.jobs["task"] == number]
+            for some in np.split(own, range(ROWS_AT_ONCE, len(own), ROWS_AT_ONCE)):
+                yield line * len(some) % tuple(some.ravel().tolist())
 
     def _decision_lines(self, run: Run, outcome: Outcome) -> Iterator[str]:
         # The simulator sees each core's progress at the moment when it decides.
@@ -254,7 +249,7 @@ class Results:
             file.write(csv_text(layout.jobs_header, []).encode())
             for run in self.finished:
                 outcome = self.outcome(run, CSV_COLUMNS)
-                file.writelines(self._job_lines(run, outcome))
+                file.writelines(map(str.encode, self._job_lines(run, outcome)))
                 logged += [(run, outcome)] if outcome.decisions else []
         if logged:
             with layout.decisions_csv.writing(folder / "decisions.csv") as file:
