@@ -30,7 +30,7 @@ from dna_tables.table import read_table
 
 MAX_JOBS = 5 * 10**6
 MAX_WORK_NS = 1e18
-HOST_S_PER_TICK, HOST_S_PER_FIXED_TICK = 4e-6, 0.7e-6
+HOST_S_PER_TICK, HOST_S_PER_FIXED_TICK = 2e-6, 0.5e-6
 """About how long it takes to simulate one tick of four cores, with decisions and without."""
 DECISION_NS, HOUSEKEEPING = 20_000, 0.0025
 """A dynamic policy's cost in each tick, and housekeeping's part of a job, on the emulator."""
