@@ -18,7 +18,7 @@ from dna_experiments.plan import ExperimentPlan, load_table
 from dna_experiments.simulation import periodic_tasks
 from dna_experiments.spec import Run
 from dna_phasegen import align
-from dna_tables.table import Cell, Phase, Table, read_table, to_bytes
+from dna_tables.table import Phase, Table, read_table, to_bytes
 from mixes import ALIGNED_MS, OF_2024, SENSITIVE, SHIPPED, table_mixes
 
 PER_CORE = (0.75, 0.8, 0.85, 0.9, 0.95)
@@ -51,9 +51,16 @@ def truth_of(table: Table, case: Case) -> Table:
     for config in table.cells:
         less = [max(1, n - (case.hungrier and n < 20)) for n in config]
         cell = table.cells[less[0], less[1]]
-        rates = {max(1, round(p.last * more)): max(1, round(p.rate / slower)) for p in cell.phases}
-        times = round(cell.mean_ns * factor), round(cell.worst_ns * factor)
-        cells[config] = Cell(tuple(map(Phase._make, rates.items())), *times)
+        # Shorter phases can come to end at one instruction, and then only the last is kept.
+        kept = {max(1, round(phase.last * more)): at for at, phase in enumerate(cell.phases)}
+        rates = (max(1, round(cell.phases[at].rate / slower)) for at in kept.values())
+        cells[config] = replace(
+            cell,
+            phases=tuple(map(Phase, kept, rates)),
+            mean_ns=round(cell.mean_ns * factor),
+            worst_ns=round(cell.worst_ns * factor),
+            memory=cell.memory and tuple(cell.memory[at] for at in kept.values()),
+        )
     return replace(table, cells=cells)
 
 
