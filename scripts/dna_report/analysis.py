@@ -3,7 +3,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from dna_core.errors import DnaError
@@ -13,6 +13,16 @@ from dna_report.latencies import Group, Groups, Sample
 from dna_report.pairing import paired
 from dna_report.series import Choice, Folders, Series, choose, target_of
 from dna_report.statistics import Bootstrap, Taskset
+from dna_report.tasks import TOTALS_COLUMNS
+
+
+def _sample(results: Results, run: Run, duration_s: float) -> Sample:
+    """A longer run has more chances to miss, so only jobs released within `duration_s` count."""
+    outcome = results.outcome(run, TOTALS_COLUMNS)
+    if duration_s < results.file.duration_s:
+        kept = outcome.jobs["release_ns"] < round(duration_s * 1e9)
+        outcome = replace(outcome, jobs={key: each[kept] for key, each in outcome.jobs.items()})
+    return Sample.of(outcome)
 
 
 def _finished_sets(results: Results, series: Sequence[Series], choice: Choice) -> list[Taskset]:
@@ -66,9 +76,10 @@ class Analysis:
                 raise DnaError(f"--policy chooses nothing from {name}: leave that folder out")
             finished[name] = _finished_sets(results, own, choice)
             notes += _unfinished(name, results, finished[name], choice)
+        duration_s = min(results.file.duration_s for results in folders.values())
         samples = {
             each: {
-                taskset: Sample.of(folders[each.folder].outcome(Run(each.variant, *taskset)))
+                taskset: _sample(folders[each.folder], Run(each.variant, *taskset), duration_s)
                 for taskset in finished[each.folder]
             }
             for each in needed

@@ -51,8 +51,8 @@ def _differences(folders: Folders) -> Iterator[str]:
         each = ", ".join(
             f"{shortened(str(file[key]))} in {name}" for name, file in files.items() if key in file
         )
-        warning = " A longer run has more chances to miss." * (key == "duration_s")
-        yield f"The folders differ in {key}: {each}.{warning}"
+        cut = " Only jobs released within the shortest count." * (key == "duration_s")
+        yield f"The folders differ in {key}: {each}.{cut}"
     digests = {pair for each in folders.values() for pair in (each.about["tables"] or {}).items()}
     if changed := [name for name, n in Counter(name for name, _ in digests).items() if n > 1]:
         yield f"The folders have different table files for {', '.join(sorted(changed))}."

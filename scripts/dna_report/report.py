@@ -15,6 +15,7 @@ import jinja2
 import matplotlib.style
 from matplotlib.figure import Figure
 
+from dna_core.console import say
 from dna_core.errors import DnaError
 from dna_core.outputs import FileKind, check_all
 from dna_experiments.results import SCENARIOS, Layout, Results
@@ -40,7 +41,7 @@ from dna_report.series import Choice, Folders, target_of
 from dna_report.sheets import interval, styled
 from dna_report.slices import SCENARIO_LIMITS
 from dna_report.statistics import RESAMPLES, Taskset
-from dna_report.timeline import SHOWN_NS, draw_timeline
+from dna_report.timeline import MAX_RUNS_SHOWN, SHOWN_NS, draw_timeline
 
 
 def _kinds(layout: Layout, files: str, figures: Iterable[str]) -> dict[str, FileKind]:
@@ -64,7 +65,10 @@ def check_report(output: Path, layout: Layout, timeline: bool, swept: Iterable[s
 def _timeline(results: Results, sets: list[Taskset]) -> Figure:
     """Draw the task set whose decisions were logged, or another if that has not finished."""
     chosen = results.planned[0][1:] if results.planned[0][1:] in sets else sets[0]
-    outcomes = {run: results.outcome(run) for run in results.finished if run[1:] == chosen}
+    runs = [run for run in results.finished if run[1:] == chosen]
+    if len(runs) > MAX_RUNS_SHOWN:
+        say(f"note: {TIMELINE_FILE} has the first {MAX_RUNS_SHOWN} variants. Use dna timeline")
+    outcomes = {run: results.outcome(run) for run in runs[:MAX_RUNS_SHOWN]}
     return draw_timeline(results, outcomes, (0, SHOWN_NS))
 
 

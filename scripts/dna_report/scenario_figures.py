@@ -32,11 +32,13 @@ def bars_panel(
 ) -> Panel:
     """A row for each of `factors`, which is written beside its bar. Later layers lie on top."""
 
+    fills = _FILLS if len(layers) > 1 else ("#009e73",)
+
     def draw(axes: Axes) -> None:
-        for fill, estimates in zip(_FILLS, layers.values(), strict=False):
+        for fill, estimates in zip(fills, layers.values(), strict=True):
             values, errors = [each.value for each in estimates], error_bars(estimates)
             bars = axes.barh(range(len(values)), values, xerr=errors, fc=fill, ec="k", lw=0.4)
-            if fill == _FILLS[0]:
+            if fill == fills[0]:
                 texts = [f"{factor:.2f}\N{MULTIPLICATION SIGN}" for factor in factors.values()]
                 axes.bar_label(bars, texts, padding=2)
         axes.set(xlabel=label, xmargin=0.3)
@@ -44,7 +46,7 @@ def bars_panel(
 
     swatch = {"linestyle": "", "marker": "s", "ms": 7, "mec": "k", "mew": 0.4}
     legend = {
-        name: swatch | {"mfc": fill} for name, fill in zip(layers, _FILLS, strict=False) if name
+        name: swatch | {"mfc": fill} for name, fill in zip(layers, fills, strict=True) if name
     }
     return Panel(draw, legend, list(factors))
 

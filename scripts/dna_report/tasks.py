@@ -19,6 +19,8 @@ SHEET_HEADERS = {
     "task-summary": r"(?:\w+,){2,4}jobs,missed,mean_latency_ms",
 }
 _SUMMED = ("execution_ns", *PARTS, "preemptions", "ways_ns", "bandwidth_ns")
+TOTALS_COLUMNS = frozenset(("task", "release_ns", "deadline_ns", "finish_ns", *_SUMMED))
+"""Those of a run's jobs that `task_totals` reads."""
 _FIGURES = [
     Column("jobs", "Jobs"),
     Column("missed", "Missed"),

@@ -16,6 +16,7 @@ from dna_report.lanes import LANE_INCHES, draw_lanes, lane_keys
 from dna_report.slices import Window
 
 SHOWN_NS = 800 * 10**6
+MAX_RUNS_SHOWN = 16
 CORE_COLOURS = colormaps["Pastel1"]
 
 
@@ -54,7 +55,9 @@ def draw_timeline(results: Results, outcomes: Mapping[Run, Outcome], window: Win
     any_blocked = False
     for (run, outcome), (jobs, *rest) in zip(outcomes.items(), grid.reshape(-1, rows), strict=True):
         jobs.set_title(run.variant, loc="left", fontweight="bold", parse_math=False)
-        any_blocked |= draw_lanes(jobs, results, range(cores), outcome, programs, window)
+        any_blocked |= draw_lanes(
+            jobs, results, range(results.cores(run)), outcome, programs, window
+        )
         for axes, resource in zip(rest, resources, strict=True):
             if outcome.decisions:
                 _draw_shares(axes, outcome, results.cores(run), resource, end_ns)

@@ -18,6 +18,7 @@ from dna_targets.target import SIM
 PICTURES, TRACE = (".png", ".pdf", ".svg"), ".json"
 TRACED_NS = 10 * 10**9
 MAX_NS = 1000 * 10**9
+MAX_RUNS_DRAWN = 100
 
 
 def write_timeline(
@@ -37,12 +38,15 @@ def write_timeline(
         raise DnaError("--to must be after --from, by at most 1,000 s")
     window = round(from_ms * 1e6), round(to_ms * 1e6)
 
+    runs = results.select(variants, utilization, taskset)
+    if kind != TRACE and len(runs) > MAX_RUNS_DRAWN:
+        raise DnaError(f"a picture holds at most {MAX_RUNS_DRAWN} variants: choose with --policy")
     is_simulated = results.about["target"] == SIM
     outcomes = {
         run: simulation.with_decisions(results, run, window)
         if is_simulated
         else results.outcome(run)
-        for run in results.select(variants, utilization, taskset)
+        for run in runs
     }
     if window[0] >= (end := max(each.end_ns for each in outcomes.values())):
         raise DnaError(f"that task set had ended by {end / 1e6:.0f} ms")

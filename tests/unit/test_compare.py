@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Paired differences, sweeps in the report, and dna compare."""
 
+import re
 import shutil
 from collections import defaultdict
 from dataclasses import replace
@@ -21,11 +22,11 @@ from helpers import ROOT, SHIPPED, dna, dna_refuses, rows_of
 DATA = ROOT / "tests/data"
 
 
-def simulate(folder, settings):
+def simulate(folder, settings, duration_s=1):
     path = folder.with_suffix(".toml")
     path.write_text(f"""
         tables = ["{SHIPPED}/controller.dna", "{SHIPPED}/stream-filter.dna"]
-        duration_s = 1
+        duration_s = {duration_s}
         {settings}
     """)
     run_plan(read_plan(path), path.parent, folder, Targets((SIM,), 1, None, 0))
@@ -120,6 +121,21 @@ def test_a_set_with_the_same_number_and_other_tasks_is_left_out(before, tmp_path
         replace(outcome, tasks=tasks).write(results.path(run))
     said = dna("compare", before, results.folder)
     assert "1 of the 12 task sets in edited (1 at 2.6), since another folder has other" in said
+
+
+def test_a_longer_run_is_cut_to_the_jobs_of_the_shorter(before, tmp_path):
+    settings = 'policies = ["dna"]\nutilizations = [2.6]\ntasksets = 2'
+    folders = read_folders([before, simulate(tmp_path / "longer", settings, 3)])
+    short, long = Analysis.of(folders, Choice(["dna"])).overall.values()
+    assert short.jobs == long.jobs < len(rows_of(tmp_path / "longer/jobs.csv")) / 2
+
+
+def test_a_timeline_shows_variants_with_different_numbers_of_cores(tmp_path):
+    folder = simulate(tmp_path / "out", 'policies = ["dna"]\nutilizations = [1.5]\ncores = [2, 3]')
+    dna("timeline", folder, "--to", 100, "-o", tmp_path / "t.svg")
+    assert {"dna cores=2", "dna cores=3"} <= set(
+        re.findall("<!-- (.*) -->", (tmp_path / "t.svg").read_text())
+    )
 
 
 def test_folders_that_cannot_be_paired_are_refused(before, tmp_path):
