@@ -78,7 +78,8 @@ def run(
     needs_xen = not isinstance(plan, ExperimentPlan) or plan.file.unprofiled
     if source == ParameterSource.DEFAULT and needs_xen:
         targets = replace(targets, names=(EMULATOR,))
-    check_report(output, layout_of(plan.file), timeline)
+    swept = {key for variant in plan.variants.values() for key in variant.swept}
+    check_report(output, layout_of(plan.file), timeline, swept)
     results = run_plan(plan, experiment.parent, output, targets, timeline, kernel)
     click.echo(write_report(results, output))
     click.echo(f"Every job: {output / 'jobs.csv'}")
