@@ -67,7 +67,7 @@ def identity(plan: ExperimentPlan) -> dict[str, Any]:
 @functools.cache
 def _python_digest() -> str:
     """It covers the modules that draw the task sets, place them, and give them to the simulator."""
-    own = (draw_taskset, worst_fit, ExperimentPlan, run_one, simulate, native)
+    own = (draw_taskset, worst_fit, ExperimentPlan, RunSpec, run_one, simulate, native)
     contents = (Path(inspect.getfile(each)).read_bytes() for each in own)
     return hashlib.sha256(b"".join(contents)).hexdigest()[:12]
 

@@ -3,7 +3,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 from dna_core.errors import DnaError
@@ -16,13 +16,18 @@ from dna_report.statistics import Bootstrap, Taskset
 from dna_report.tasks import TOTALS_COLUMNS
 
 
-def _sample(results: Results, run: Run, duration_s: float) -> Sample:
-    """A longer run has more chances to miss, so only jobs released within `duration_s` count."""
-    outcome = results.outcome(run, TOTALS_COLUMNS)
-    if duration_s < results.file.duration_s:
-        kept = outcome.jobs["release_ns"] < round(duration_s * 1e9)
-        outcome = replace(outcome, jobs={key: each[kept] for key, each in outcome.jobs.items()})
-    return Sample.of(outcome)
+def _check_durations(folders: Folders) -> None:
+    """A longer run has more chances to miss, and its jobs have more later ones to compete with."""
+    if len({results.file.duration_s for results in folders.values()}) > 1:
+        each = ", ".join(f"{own.file.duration_s:g} in {name}" for name, own in folders.items())
+        raise DnaError(
+            f"runs of different lengths cannot be compared, and duration_s is {each}. "
+            "Run one again in a new folder, with --set duration_s=SECONDS"
+        )
+
+
+def _sample(results: Results, run: Run) -> Sample:
+    return Sample.of(results.outcome(run, TOTALS_COLUMNS))
 
 
 def _finished_sets(results: Results, series: Sequence[Series], choice: Choice) -> list[Taskset]:
@@ -67,6 +72,7 @@ class Analysis:
 
     @classmethod
     def of(cls, folders: Folders, choice: Choice) -> Self:
+        _check_durations(folders)
         shown, baselines = choose(folders, choice)
         needed = list(dict.fromkeys([*shown, *baselines.values()]))
         notes: list[str] = []
@@ -76,10 +82,9 @@ class Analysis:
                 raise DnaError(f"--policy chooses nothing from {name}: leave that folder out")
             finished[name] = _finished_sets(results, own, choice)
             notes += _unfinished(name, results, finished[name], choice)
-        duration_s = min(results.file.duration_s for results in folders.values())
         samples = {
             each: {
-                taskset: _sample(folders[each.folder], Run(each.variant, *taskset), duration_s)
+                taskset: _sample(folders[each.folder], Run(each.variant, *taskset))
                 for taskset in finished[each.folder]
             }
             for each in needed

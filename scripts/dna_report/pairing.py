@@ -41,7 +41,12 @@ def _settings(results: Results) -> dict[str, object]:
 def _differences(folders: Folders) -> Iterator[str]:
     """The settings in which folders differ. Any of them may explain a difference in results."""
     files = {name: _settings(results) for name, results in folders.items()}
-    for key in next(iter(files.values())):
+    keys = dict.fromkeys(key for file in files.values() for key in file)
+    # Version 0.1.0 recorded only the parameters that the experiment file gave.
+    for name, results in folders.items():
+        own = tuple(f"parameters.{policy}." for policy in results.file.variants)
+        files[name] = {key: "not recorded" for key in keys if key.startswith(own)} | files[name]
+    for key in keys:
         values = [file[key] for file in files.values() if key in file]
         if values.count(values[0]) == len(values):
             continue
@@ -51,8 +56,11 @@ def _differences(folders: Folders) -> Iterator[str]:
         each = ", ".join(
             f"{shortened(str(file[key]))} in {name}" for name, file in files.items() if key in file
         )
-        cut = " Only jobs released within the shortest count." * (key == "duration_s")
-        yield f"The folders differ in {key}: {each}.{cut}"
+        yield f"The folders differ in {key}: {each}."
+    if len({each.about["target"] for each in folders.values()}) == 1:
+        for key in ("build", "programs", "kernel"):
+            if len({str(each.about.get(key)) for each in folders.values()}) > 1:
+                yield f"The folders differ in their {key}."
     digests = {pair for each in folders.values() for pair in (each.about["tables"] or {}).items()}
     if changed := [name for name, n in Counter(name for name, _ in digests).items() if n > 1]:
         yield f"The folders have different table files for {', '.join(sorted(changed))}."

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Paired differences, sweeps in the report, and dna compare."""
 
+import json
 import re
 import shutil
 from collections import defaultdict
@@ -123,11 +124,20 @@ def test_a_set_with_the_same_number_and_other_tasks_is_left_out(before, tmp_path
     assert "1 of the 12 task sets in edited (1 at 2.6), since another folder has other" in said
 
 
-def test_a_longer_run_is_cut_to_the_jobs_of_the_shorter(before, tmp_path):
-    settings = 'policies = ["dna"]\nutilizations = [2.6]\ntasksets = 2'
-    folders = read_folders([before, simulate(tmp_path / "longer", settings, 3)])
-    short, long = Analysis.of(folders, Choice(["dna"])).overall.values()
-    assert short.jobs == long.jobs < len(rows_of(tmp_path / "longer/jobs.csv")) / 2
+def test_runs_of_different_lengths_are_refused(before, tmp_path):
+    longer = simulate(tmp_path / "longer", 'policies = ["dna"]\nutilizations = [2.6]', 3)
+    assert "duration_s is 1 in before, 3 in longer" in dna_refuses("compare", before, longer)
+
+
+def test_a_parameter_that_an_old_folder_did_not_record_and_another_build_are_named(
+    before, tmp_path
+):
+    old = shutil.copytree(before, tmp_path / "old")
+    about = json.loads((old / "results.json").read_text())
+    about["experiment"]["parameters"], about["build"] = {}, "simulator 0"
+    (old / "results.json").write_text(json.dumps(about))
+    said = dna("compare", old, before)
+    assert "hold_ms: not recorded in old, 0 in before" in said and "their build" in said
 
 
 def test_a_timeline_shows_variants_with_different_numbers_of_cores(tmp_path):

@@ -4,9 +4,9 @@
 #include "bound.h"
 #include "pace.h"
 
-/* A core is tight between these loads with an even share, in per cent. */
-#define TIGHT_FROM      88
-#define TIGHT_TO        102
+/* A core is tight between these loads with an even share, in millionths. */
+#define TIGHT_FROM      880000
+#define TIGHT_TO        1020000
 
 /* In millionths of a job in each second. */
 static uint64_t job_rate(const struct dna_load *task)
@@ -108,7 +108,7 @@ static uint32_t find_tight(const struct dna_limits *limits,
             load[task->core] += dna_part(
                 dna_table_cell(task->table, limits->ways / nr_used,
                                limits->bandwidth / nr_used)->mean_ns,
-                task->deadline ?: task->period, 100);
+                task->deadline ?: task->period, DNA_MILLION);
         }
 
     for ( i = 0; i < DNA_MAX_CORES; i++ )
