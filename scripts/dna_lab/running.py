@@ -31,6 +31,8 @@ def _as_toml(value: Any, depth: int = 0) -> Any:
         raise DnaError(f"a setting is nested deeper than the limit of {MAX_DEPTH} levels")
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
+    if isinstance(value, float):
+        return round(value, 12)  # A range from NumPy has values such as 3.0000000000000004.
     if isinstance(value, Mapping):
         return {key: _as_toml(each, depth + 1) for key, each in value.items()}
     if isinstance(value, list | tuple | range):

@@ -72,8 +72,8 @@ class Analysis:
 
     @classmethod
     def of(cls, folders: Folders, choice: Choice) -> Self:
-        _check_durations(folders)
         shown, baselines = choose(folders, choice)
+        _check_durations(folders)
         needed = list(dict.fromkeys([*shown, *baselines.values()]))
         notes: list[str] = []
         finished: dict[str, list[Taskset]] = {}

@@ -73,7 +73,7 @@ MEASURES = {
     "sets-met-difference": Measure("schedulable", "Change in sets met (points)", True),
     "miss-ratio-difference": Measure("miss_ratio", "Change in miss ratio (points)", True),
     "mean-reduction": Measure("mean", "Mean latency, times lower", True),
-    "tail-reduction": Measure("p9999", "99.99th percentile, times lower", True),
+    "tail-reduction": Measure("p9999", "Tail latency, times lower", True),
     "worst-reduction": Measure("worst", "Worst latency, times lower", True),
 }
 _PLAIN = FuncFormatter(lambda x, _: f"{round(x, 9) + 0:,.10g}".replace("-", "\N{MINUS SIGN}"))

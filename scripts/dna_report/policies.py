@@ -37,7 +37,7 @@ SHEET_HEADERS = {
 POLICY, BASELINE = Column("policy", "Policy"), Column("baseline", "Against")
 KEYS = [UTILIZATION, POLICY]
 SETS = Column("sets", "Sets")
-SCHEDULABLE = Column("schedulable", "Schedulable", ".0%")
+SCHEDULABLE = Column("schedulable", "Sets met", ".0%")
 MISS_RATIO = Column("miss_ratio", "Miss ratio", ".2%")
 MEAN, TAIL, WORST = (Column(f"{key}_ms", f"{text}, ms", ",.1f") for key, text in LATENCIES.items())
 

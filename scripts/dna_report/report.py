@@ -8,17 +8,19 @@ for scenarios. The rest is the same for both.
 import base64
 import json
 import shlex
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import jinja2
 import matplotlib.style
 from matplotlib.figure import Figure
 
+from dna_allocator import native
 from dna_core.console import say
 from dna_core.errors import DnaError
 from dna_core.outputs import FileKind, check_all
 from dna_experiments.results import SCENARIOS, Layout, Results
+from dna_experiments.spec import MACHINE_KEYS
 from dna_report import policies, scenarios, tasks
 from dna_report.analysis import Analysis
 from dna_report.canvas import drawing
@@ -88,6 +90,14 @@ def _render_page(**values: object) -> bytes:
     return pages.get_template("report.html").render(**values).encode()
 
 
+def _remove_outdated(layout: Layout, output: Path, files: str, current: Collection[str]) -> None:
+    """An earlier report may have had more files, whose numbers must not pass for this one's."""
+    keys = {each.name for policy in native.policies() for each in native.parameters(policy)}
+    for name, kind in _kinds(layout, files, map(sweep_name, {*keys, *MACHINE_KEYS})).items():
+        if name not in current and kind.matches(output / name):
+            (output / name).unlink()
+
+
 def _write(comparison: Comparison, folders: Folders, output: Path) -> list[str]:
     """Returns lines for the terminal."""
     results, is_alone = next(iter(folders.values())), len(folders) == 1
@@ -127,6 +137,7 @@ def _write(comparison: Comparison, folders: Folders, output: Path) -> list[str]:
     check_all(output, {name: kinds[name] for name in contents})
     for name, data in contents.items():
         kinds[name].write(output / name, data)
+    _remove_outdated(results.layout, output, files, contents.keys())
     return lines
 
 

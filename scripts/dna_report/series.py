@@ -45,20 +45,21 @@ class Series:
     @property
     def name(self) -> str:
         """What a reader sees."""
-        if self.key in self.labels:
-            return self.labels[self.key]
-        if self.variant in self.labels:
-            return self._with_folder(self.labels[self.variant])
         return self.name_without("")
 
     def name_without(self, swept_key: str) -> str:
-        """The name of the curve that it is on, in a plot against that key."""
-        settings = [word for word in self.variant.split()[1:] if word.split("=")[0] != swept_key]
-        rest = " ".join([self.policy, *settings])
-        if (whole := f"{self.folder}:{rest}") in self.labels:
-            return self.labels[whole]
-        own = " ".join([self.labels.get(self.policy, self.policy), *settings])
-        return self._with_folder(self.labels.get(rest, own))
+        """The name of the curve that it is on, in a plot against that key.
+
+        The label that covers most of its words replaces them, and the others are kept.
+        """
+        words = [word for word in self.variant.split() if word.split("=")[0] != swept_key]
+        own = {key: key.removeprefix(f"{self.folder}:").split() for key in self.labels}
+        fitting = [key for key in own if self.policy in own[key] and {*own[key]} <= {*words}]
+        if not fitting:
+            return self._with_folder(" ".join(words))
+        best = max(fitting, key=lambda key: (len(own[key]), len(key)))
+        text = " ".join([self.labels[best], *(word for word in words if word not in own[best])])
+        return text if best.startswith(f"{self.folder}:") else self._with_folder(text)
 
     def _with_folder(self, text: str) -> str:
         return f"{self.labels.get(self.folder, self.folder)}:{text}" if self.folder else text
@@ -138,13 +139,12 @@ def _baselines(
 
 
 def _check_labels(known: Sequence[Series], labels: Mapping[str, str]) -> None:
-    names = {each.folder for each in known if each.folder}
-    for each in known:
-        words = each.variant.split()
-        curves = (" ".join(w for w in words if w != setting) for setting in words[1:])
-        for name in (each.variant, each.policy, *curves):
-            names |= {name, f"{each.folder}:{name}"} if each.folder else {name}
-    if unknown := labels.keys() - names:
+    def is_used(key: str, each: Series) -> bool:
+        words = key.removeprefix(f"{each.folder}:").split()
+        return each.policy in words and {*words} <= {*each.variant.split()}
+
+    names = labels.keys() - {each.folder for each in known if each.folder}
+    if unknown := [key for key in names if not any(is_used(key, each) for each in known)]:
         raise DnaError(
             f"--label {shortened(min(unknown))!r} is not the name of a folder, a policy or a "
             f"variant. The variants are {', '.join(each.key for each in known[:40])}"

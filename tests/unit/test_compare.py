@@ -16,7 +16,7 @@ from dna_experiments.spec import Run
 from dna_report.analysis import Analysis
 from dna_report.panels import measure_panel
 from dna_report.paper import alone
-from dna_report.series import Choice, choose, read_folders
+from dna_report.series import Choice, Series, choose, read_folders
 from dna_targets.target import SIM, Targets
 from helpers import ROOT, SHIPPED, dna, dna_refuses, rows_of
 
@@ -88,6 +88,20 @@ def test_the_report_takes_a_baseline_and_shows_what_was_swept(after, tmp_path):
     swept = {path.name for path in tmp_path.glob("report/sweep*")}
     assert swept == {"sweep.csv", "sweep.tex", "sweep-refill.pdf", "sweep-urgency.pdf"}
     assert "matches none of these: dna refill=1," in dna_refuses("report", after, "--baseline", "x")
+
+
+def test_a_report_removes_the_figures_of_a_sweep_that_has_gone(before, after, tmp_path):
+    dna("report", after, "-o", tmp_path)
+    (tmp_path / "report/sweep-refill.pdf").write_text("mine")
+    assert (tmp_path / "report/sweep.csv").exists()
+    dna("report", before, "-o", tmp_path)
+    assert [path.name for path in tmp_path.glob("report/sweep*")] == ["sweep-refill.pdf"]
+
+
+def test_a_label_for_some_of_a_variants_words_keeps_the_others():
+    labels = {"pace urgency=3": "Ours", "pace": "Pace"}
+    names = [Series("", f"pace urgency={n} cores=2", "pace", {}, {}, labels).name for n in (3, 1)]
+    assert names == ["Ours cores=2", "Pace urgency=1 cores=2"]
 
 
 def test_a_plot_against_a_swept_key_has_a_curve_for_each_other_setting(after):
