@@ -23,7 +23,7 @@ HIGH = [3.0, 3.2, 3.4, 3.6]
 BATCHES: dict[str, dict[str, object]] = {
     "high": {"policies": ["dadna", "pace"], "utilizations": HIGH, "tasksets": 6},
     "baselines": {"policies": ["vc2m", "dna"], "utilizations": HIGH[::3], "tasksets": 5},
-    "overload": {"policies": ["dadna", "pace"], "utilizations": [3.8], "tasksets": 3},
+    "overload": {"policies": ["dadna", "pace"], "utilizations": [3.8], "tasksets": 8},
 }
 DURATION_S = 0.8
 

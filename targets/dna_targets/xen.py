@@ -150,10 +150,12 @@ class Xen:
         fitting_us = RTDS_PERIOD_US * len(self.cpus) // (guest.vcpus + 1)
         reserve = "sched-rtds", "-d", guest.name, "-v", "all", "-e", 1, "-p", RTDS_PERIOD_US, "-b"
         self._create_guest(guest, archive, *options)
-        self.xl(*reserve, min(fitting_us, BOOT_BUDGET_US))
+        if is_ours := self.cpus and "pool" not in guest.settings:
+            self.xl(*reserve, min(fitting_us, BOOT_BUDGET_US))
         self.xl("unpause", guest.name)
         self._await_guest(guest, words, times)
-        self.xl(*reserve, RTDS_BUDGET_US)
+        if is_ours:
+            self.xl(*reserve, RTDS_BUDGET_US)
 
     def _create_guest(self, guest: Guest, archive: bytes, *more_options: str) -> None:
         name, memory_mib, options = guest.name, guest.memory_mib, [guest.options(), *more_options]
