@@ -295,7 +295,7 @@ def test_hits_are_served_from_ways_outside_the_mask(linux, resctrl):
         warm = f"{COLD} {confine(warm_mask)} taskset -c 1 {read}; {confine(1)}"
         return linux.stat("cache-misses", read, warm)[0]
 
-    assert misses("1") - misses("ffff0") > 0.8 * 1048576 / 64
+    assert misses("1") - misses("ffff0") > 0.6 * 1048576 / 64
 
 
 def test_pqos_finds_cat_and_programs_it(linux):

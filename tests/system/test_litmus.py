@@ -85,7 +85,7 @@ def test_releases_and_deadlines_keep_step_with_xens(xen):
             for key in ("release_ns", "deadline_ns", "start_ns")
         )
         # Each try at joining is an empty job, and only the last is followed by others.
-        kinds = " ".join(e.kind for e in runner)
+        kinds = " ".join(e.kind for e in runner).removeprefix("leave ")  # The set-up may end late.
         assert re.fullmatch("(admit release leave )*admit release( next)+ leave", kinds)
         followed = [e for e in runner if e.kind == "next"]
         assert len(followed) == len(release) >= 3

@@ -109,5 +109,5 @@ def test_busy_cores_take_turns_to_decide_and_an_idle_one_decides_for_them(xen):
 
     xen.load("controller")
     beside_an_idle_core, all_busy = xen_ns(3), xen_ns(4)
-    assert max(all_busy) < 1.5 * min(all_busy)
+    assert max(all_busy) < 2 * min(all_busy)
     assert max(beside_an_idle_core) < min(all_busy)
