@@ -41,6 +41,7 @@ def started(build, tmp_path_factory):
         xen.set_policy("none")
         jobs = in_order([single_job(NOTHING.name, core) for core in (1, 2, 3)])
         Driver(xen).run_unrecorded([job._replace(table=None) for job in jobs])
+        xen.run("sleep", 0.3)  # Until the runners have left real-time mode, and have said so.
         yield xen
 
 
@@ -85,7 +86,7 @@ def test_releases_and_deadlines_keep_step_with_xens(xen):
             for key in ("release_ns", "deadline_ns", "start_ns")
         )
         # Each try at joining is an empty job, and only the last is followed by others.
-        kinds = " ".join(e.kind for e in runner).removeprefix("leave ")  # The set-up may end late.
+        kinds = " ".join(e.kind for e in runner)
         assert re.fullmatch("(admit release leave )*admit release( next)+ leave", kinds)
         followed = [e for e in runner if e.kind == "next"]
         assert len(followed) == len(release) >= 3
