@@ -34,6 +34,8 @@ SCRIPTS = {
     "cyclictest": "cyclictest --default-system -q -p 50 -i 2000 -l 12 >/dev/console",
     "count": "exit $(ps | grep -c '[c]ontrol-loop')",
     "moves": "taskset 1 sh -c 'exit $(cut -d\\  -f39 /proc/self/stat)'",
+    "mounts": "mkdir /tmp/m && mount -t tmpfs none /tmp/m && echo 9 >/tmp/m/n",
+    "reads": "exit $(cat /tmp/m/n)",
     "online": "exit $(cat /sys/devices/system/cpu/online)",
 }
 
@@ -104,6 +106,12 @@ def test_jobs_take_a_folders_inputs_in_turn(xen):
 
 def test_a_job_cannot_leave_its_vcpu_and_sees_no_other(xen):
     assert column(jobs_of(xen, "moves", 1) + jobs_of(xen, "online", 1), "status") == [2, 2]
+
+
+def test_what_a_job_mounts_is_seen_on_another_vcpu(xen):
+    xen.bind(1, 1, "mounts")
+    xen.release()
+    assert column(jobs_of(xen, "reads", 1), "status") == [9]
 
 
 def test_rt_apps_log_agrees_with_xens(xen):

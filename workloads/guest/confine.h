@@ -44,6 +44,20 @@ static void freeze_affinity(void)
               "its vCPU");
 }
 
+#define CPUS "/sys/devices/system/cpu"
+
+/*
+ * hide_other_cpus() needs a mount namespace for each vCPU.  Call this first, so
+ * that whatever else a job mounts, such as resctrl, appears in all of them.
+ */
+static void share_mounts(void)
+{
+    if ( mount("", "/", "", MS_REC | MS_SHARED, NULL) ||
+         mount(CPUS, CPUS, "", MS_BIND, NULL) ||
+         mount("", CPUS, "", MS_PRIVATE, NULL) )
+        err(1, "cannot share mounts between the vCPUs");
+}
+
 /*
  * Show @vcpu as the only CPU that is online.  Libraries size their thread pools
  * by that count, so a program would otherwise do different work in the
@@ -55,8 +69,7 @@ static void hide_other_cpus(unsigned int vcpu)
     int file = mkstemp(path);
 
     if ( file < 0 || dprintf(file, "%u\n", vcpu) < 0 || close(file) ||
-         unshare(CLONE_NEWNS) || mount("", "/", "", MS_REC | MS_SLAVE, NULL) ||
-         mount(path, "/sys/devices/system/cpu/online", "", MS_BIND, NULL) ||
+         unshare(CLONE_NEWNS) || mount(path, CPUS "/online", "", MS_BIND, NULL) ||
          unlink(path) )
         err(1, "cannot hide the other vCPUs from jobs");
 }

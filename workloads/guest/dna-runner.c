@@ -331,6 +331,7 @@ static int serve(const char *path)
     if ( dir < 0 )
         err(1, "%s", path);
 
+    share_mounts();
     for ( vcpu = 0; vcpu < nr; vcpu++ )
     {
         pid_t child = fork();
