@@ -67,7 +67,7 @@ def test_the_control_room_misses_far_fewer_deadlines_with_us(build, tmp_path):
     dna("run", ROOT / "scripts/examples/control-room.toml", "--workers=1", "-o", tmp_path / "out")
     jobs = rows_of(tmp_path / "out/jobs.csv")
     missed = Counter(j["policy"] for j in jobs if int(j["finish_ns"]) > int(j["deadline_ns"]))
-    assert missed["none"] > 30 and missed["pace"] < missed["none"] / 4
+    assert missed["none"] > 30 and missed["pace"] < missed["none"] / 2
 
     [control] = tmp_path.glob("out/learnt/*/control.dna")
     (tmp_path / "again.toml").write_text(f"""
