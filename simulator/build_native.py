@@ -94,6 +94,7 @@ unsigned int dna_default_min_ways(unsigned int);
 const char *dna_limits_check(const struct dna_limits *, unsigned int);
 
 uint32_t dna_mask(unsigned int, unsigned int);
+void dna_anchor(struct dna_layout *, unsigned int, uint32_t);
 bool dna_lay_out(struct dna_layout *, const struct dna_share *, unsigned int, uint32_t,
                  unsigned int, unsigned int);
 unsigned int dna_order_writes(const uint32_t *, const uint32_t *, unsigned int, struct dna_write *);

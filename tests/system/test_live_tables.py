@@ -82,6 +82,20 @@ def test_under_pace_a_task_with_no_table_has_an_even_share_and_the_rest_are_pace
     assert xen.query("stats")["illegal"] == 0
 
 
+def test_pace_takes_nothing_from_a_tight_core_and_anchors_a_loop_with_no_time_to_refill(xen):
+    loop = make_table(lambda w, b: [(5e5, 1e9 if w >= 3 else 1e8)], "loop")
+    xen.load(HUNGRY, FLAT, replace(FLAT, name="learnt", is_learnt=True))
+    xen.load(replace(loop, is_warm=True))
+    for vcpu, options in enumerate(["-t hungry", "-t learnt -d 10500ms", "-t loop -d 1ms -o 50s"]):
+        xen.do(f"dna-bind -P spin -p 100s -c {vcpu + 1} {options} g {vcpu}")
+    xen.do("dna-policy pace")
+    xen.refused("dna-release -n 1 -D 21ms -t 35ms", status=3)
+    assert ways_after(xen, "true") == [7, 7, 6]
+    assert ways_after(xen, "xl dna-set-table g 1 flat") == [11, 3, 6]
+    assert xen.query("show")[2]["mask"] == "0x3f"
+    assert ways_after(xen, "xl dna-set-table g 2 flat") == [17, 3]
+
+
 def test_replacing_a_table_with_its_like_moves_no_mask(xen):
     xen.load(HUNGRY, FLAT)
     upload(xen, hungry=HUNGRY)

@@ -52,6 +52,25 @@ def test_masks_are_legal_and_never_overlap_even_while_they_change(data, cores, w
         assert held == wanted
 
 
+@given(st.data(), st.integers(2, 6), st.integers(12, 32))
+def test_an_anchored_mask_lies_still_whatever_the_others_do(data, cores, ways):
+    layout, anchored = native.Layout(ways), data.draw(st.integers(0, cores - 1))
+    lib.dna_anchor(layout._pointer, cores, 1 << anchored)
+    for _ in range(6):
+        counts = data.draw(allocations(cores - 1, ways - 4))
+        counts.insert(anchored, 4)
+        masks = layout.move(counts, data.draw(st.sets(st.integers(0, cores - 1))))
+        assert masks[anchored] == 0xF and disjoint(masks)
+        assert [mask.bit_count() for mask in masks] == counts
+        assert all(mask >> (ways - 2) in (0, 3) for mask in masks)
+
+
+def test_even_an_anchored_mask_never_divides_the_tied_ways():
+    layout = native.Layout(20)
+    lib.dna_anchor(layout._pointer, 2, 0b10)
+    assert layout.move([0, 19]) == [0, 0xFFFFE]
+
+
 def test_a_new_job_goes_where_it_slides_no_running_one():
     layout = native.Layout(20)
     assert layout.move([0, 4, 4, 12]) == [0, 0xF, 0xF0, 0xFFF00]

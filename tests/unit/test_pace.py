@@ -13,7 +13,7 @@ from dna_allocator.simulate import Periodic, simulate
 from dna_core.errors import DnaError
 from dna_phasegen import write_table
 from dna_tables.table import Platform
-from helpers import SHIPPED, dna, dna_refuses, load, make_table, rows_of
+from helpers import SHIPPED, dna, dna_refuses, load, make_table, rows_of, with_memory
 
 MS = 10**6
 
@@ -250,3 +250,26 @@ def test_a_tight_core_with_a_learnt_table_lends_nothing(is_learnt, period_ms, wa
     tasks = [periodic(load(flat), 0, period_ms), periodic(steady(lambda w, b: 5e7 * w), 1, 1000)]
     _, log = simulate("pace", Limits(), 2, tasks, (0, 50 * MS))
     assert set(log["ways"][log["core"] == 0]) == {ways}
+
+
+def beside_a_loop(deadline_ms, is_warm=True):
+    """The loop takes 0.5 ms with three ways, and 5 ms with fewer. Returns each mask that it had."""
+    loop = with_memory(make_table(lambda w, b: [(5e5, 1e9 if w >= 3 else 1e8)]))
+    hungry = load(with_memory(make_table(lambda w, b: [(1e7, 5e7 * w)])))
+    tasks = [periodic(hungry, 0, 50, 4), periodic(hungry, 2, 70, 3), periodic(hungry, 3, 90, 2)]
+    own = periodic(load(replace(loop, is_warm=is_warm)), 1, 10, 20)
+    tasks += [own._replace(deadline_ns=deadline_ms * MS)]
+    _, log = simulate("pace", Limits(), 4, tasks, (0, 180 * MS))
+    return set(log["mask"][log["core"] == 1])
+
+
+def test_a_loop_with_no_time_to_refill_keeps_an_even_share_that_never_moves():
+    assert beside_a_loop(deadline_ms=1) == {0x1F}
+    assert len(beside_a_loop(deadline_ms=6)) > 2
+    assert len(beside_a_loop(deadline_ms=1, is_warm=False)) > 2
+
+
+def test_a_job_that_is_nearly_due_gets_an_even_share_of_the_bandwidth():
+    quick, greedy = load(make_table(lambda w, b: [(1e5, 1e9)])), steady(lambda w, b: 5e7 * b)
+    assert shares("pace", Job(quick, 0, 2 * MS), Job(greedy, 0, 1050 * MS))[0].bandwidth == 10
+    assert shares("pace", Job(quick, 0, 3 * MS), Job(greedy, 0, 1050 * MS))[0].bandwidth == 1

@@ -15,7 +15,8 @@ struct seat {
 
 struct placing {
     struct seat seats[DNA_MAX_CORES];   /* by core */
-    unsigned int nr, bottom;            /* the first way that is given out */
+    unsigned int nr, lowest;            /* the first place that is not anchored */
+    unsigned int bottom;                /* the first way of the core there */
     uint8_t order[DNA_MAX_CORES];
 };
 
@@ -32,7 +33,7 @@ static void appraise(struct placing *p)
 {
     unsigned int place, first = p->bottom;
 
-    for ( place = 0; place < p->nr; place++ )
+    for ( place = p->lowest; place < p->nr; place++ )
     {
         struct seat *seat = &p->seats[p->order[place]];
 
@@ -52,7 +53,7 @@ static void move_to_best(struct placing *p, unsigned int from)
     const struct seat *moving = &p->seats[core], *other;
     int others, gain, best_gain = moving->worth;
 
-    for ( others = 0, place = from; place--; )
+    for ( others = 0, place = from; place-- > p->lowest; )
     {
         other = &p->seats[p->order[place]];
         others += kept(other, other->start + moving->ways) - other->worth;
@@ -107,7 +108,7 @@ static void reorder(struct placing *p, const struct dna_layout *layout,
     }
     appraise(p);
 
-    for ( place = 0; place < p->nr; place++ )
+    for ( place = p->lowest; place < p->nr; place++ )
         if ( p->seats[core = layout->order[place]].ways )
         {
             unsigned int now = place;
@@ -125,12 +126,34 @@ static unsigned int ways_of(const struct dna_layout *layout, unsigned int core)
            ? layout->last[core].end - layout->last[core].first : 0;
 }
 
+void dna_anchor(struct dna_layout *layout, unsigned int nr_cores,
+                uint32_t cores)
+{
+    unsigned int place, to;
+
+    for ( place = 0; place < nr_cores; place++ )
+        layout->order[place] = dna_core_in_place(layout, place);
+    layout->begun = true;
+    layout->nr_anchored = 0;
+
+    for ( place = 0; place < nr_cores; place++ )
+    {
+        unsigned int core = layout->order[place];
+
+        if ( !(cores >> core & 1) )
+            continue;
+        for ( to = place; to > layout->nr_anchored; to-- )
+            layout->order[to] = layout->order[to - 1];
+        layout->order[layout->nr_anchored++] = core;
+    }
+}
+
 bool dna_lay_out(struct dna_layout *layout, const struct dna_share *shares,
                  unsigned int nr_cores, uint32_t fresh, unsigned int cache_ways,
                  unsigned int tied_ways)
 {
     struct placing p;
-    unsigned int place, core, first, topmost = 0;
+    unsigned int place, core, first, gap, topmost = 0;
     uint64_t total = 0;
     bool changed = !layout->begun;
 
@@ -145,8 +168,16 @@ bool dna_lay_out(struct dna_layout *layout, const struct dna_share *shares,
     if ( !changed )
         return true;
 
-    /* If the shares reach the tied ways, leave any spare ones at the bottom. */
-    p.bottom = total + tied_ways > cache_ways ? cache_ways - total : 0;
+    /*
+     * If the shares reach the tied ways, the spare ones are left just above the
+     * anchored cores, or at the bottom if no other core has a share.
+     */
+    gap = total + tied_ways > cache_ways ? cache_ways - total : 0;
+    for ( p.bottom = p.lowest = 0; p.lowest < layout->nr_anchored; p.lowest++ )
+        p.bottom += shares[layout->order[p.lowest]].ways;
+    if ( gap && p.bottom == total )
+        p.bottom = p.lowest = 0;
+    p.bottom += gap;
     p.nr = nr_cores;
     for ( place = 0; place < nr_cores; place++ )
         p.order[place] = dna_core_in_place(layout, place);
@@ -155,13 +186,15 @@ bool dna_lay_out(struct dna_layout *layout, const struct dna_share *shares,
 
     for ( place = 0; place < nr_cores; place++ )
         topmost = shares[p.order[place]].ways ?: topmost;
-    if ( total && p.bottom + total == cache_ways && topmost < tied_ways )
+    if ( total && gap + total == cache_ways && topmost < tied_ways )
         return false;
 
-    for ( place = 0, first = p.bottom; place < nr_cores; place++ )
+    for ( first = place = 0; place < nr_cores; place++ )
     {
         unsigned int ways = shares[core = p.order[place]].ways;
 
+        if ( place == p.lowest )
+            first = p.bottom;
         layout->order[place] = core;
         layout->masks[core] = dna_mask(first, ways);
         if ( ways )

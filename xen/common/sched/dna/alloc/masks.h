@@ -16,6 +16,7 @@ struct dna_layout {
     uint32_t masks[DNA_MAX_CORES];      /* zero for a core with no share */
     uint8_t order[DNA_MAX_CORES];       /* all the cores, from the lowest way */
     bool begun;
+    uint8_t nr_anchored;                /* the first so many in @order */
     /* Each core's last ways, which it may have given up since. */
     struct dna_range {
         uint8_t first, end;
@@ -43,6 +44,13 @@ static inline unsigned int dna_ways_kept(struct dna_range range,
 
     return end > low ? end - low : 0;
 }
+
+/*
+ * From the next change of shares on, keep these @cores below all the others.
+ * Their masks then lie still for as long as their own shares stay the same.
+ */
+void dna_anchor(struct dna_layout *layout, unsigned int nr_cores,
+                uint32_t cores);
 
 /*
  * Lay the shares out so that few ways change owner, and the first time in core

@@ -26,7 +26,7 @@ static void rank(struct dna_state *state, const struct dna_load *tasks,
     unsigned int i, nr = state->nr_cores;
 
     /* Tables can change while jobs run, and with them the pinned cores. */
-    memory->next_plan = 0;
+    memory->is_planned_anew = true;
 
     for ( memory->pinned = i = 0; i < nr_tasks; i++ )
     {
@@ -83,38 +83,87 @@ static uint32_t worth_sparing(const struct dna_limits *limits,
     return 0;
 }
 
-/*
- * The cores with a learnt table for which an even share only just suffices.  A
- * small error in such a table would turn any loan into a missed deadline.
- */
-static uint32_t find_tight(const struct dna_limits *limits,
-                           const struct dna_load *tasks, unsigned int nr)
-{
-    uint64_t load[DNA_MAX_CORES] = { 0 };
-    const struct dna_load *task;
-    uint32_t used = 0, learnt = 0, tight = 0;
-    unsigned int i, nr_used = 0;
+/* What the cores' tasks would need of them with even shares. */
+struct even_loads {
+    /* In millionths of the time until their deadlines. */
+    uint64_t usual[DNA_MAX_CORES], refilling[DNA_MAX_CORES];
+    /* A bit for each core that has such a task. */
+    uint32_t learnt, cold, unknown;
+};
 
-    for ( task = tasks; task < tasks + nr; task++ )
+static void add_even_load(struct even_loads *loads, const struct dna_load *task,
+                          struct dna_share even)
+{
+    const struct dna_table *table = task->table;
+    uint64_t deadline = task->deadline ?: task->period, usual, refilling;
+    const struct dna_cell *cell;
+
+    if ( !table )
     {
-        nr_used += !(used >> task->core & 1);
-        used |= 1U << task->core;
+        loads->unknown |= 1U << task->core;
+        loads->cold |= (uint32_t)(task->period > dna_brief_idle_ns(NULL)) <<
+                       task->core;
+        return;
     }
 
-    for ( task = tasks; task < tasks + nr; task++ )
-        if ( task->table )
-        {
-            learnt |= (uint32_t)task->table->is_learnt << task->core;
-            load[task->core] += dna_part(
-                dna_table_cell(task->table, limits->ways / nr_used,
-                               limits->bandwidth / nr_used)->mean_ns,
-                task->deadline ?: task->period, DNA_MILLION);
-        }
+    cell = dna_table_cell(table, even.ways, even.bandwidth);
+    usual = cell->mean_ns + cell->bus_ns;
+    /* Fetching its lines again is no worse than having only one way. */
+    refilling = min64(usual + pace_fill_ns(table) * even.ways / even.bandwidth,
+                      dna_table_cell(table, 1, even.bandwidth)->mean_ns);
 
-    for ( i = 0; i < DNA_MAX_CORES; i++ )
-        tight |= (uint32_t)(load[i] > TIGHT_FROM && load[i] <= TIGHT_TO) << i;
+    loads->usual[task->core] += dna_part(usual, deadline, DNA_MILLION);
+    loads->refilling[task->core] += dna_part(refilling, deadline, DNA_MILLION);
+    loads->learnt |= (uint32_t)table->is_learnt << task->core;
+    loads->cold |= (uint32_t)!table->is_warm << task->core;
+}
 
-    return tight & learnt;
+/*
+ * With no guarantee to fall back on, two more kinds of core are pinned.
+ *
+ * A core is tight if it has a learnt table and an even share only just suffices.
+ * A small error in that table would turn any loan into a missed deadline.
+ *
+ * A core is fragile if it runs only loops, which would be late if they had to
+ * fetch their lines again.  Even a mask that slides would cost it a deadline, so
+ * it is anchored too.  Loops with no table yet are taken to be fragile.
+ */
+static bool plan_without_guarantee(struct dna_state *state,
+                                   const struct dna_load *tasks,
+                                   unsigned int nr_tasks,
+                                   struct dna_plan_space *space)
+{
+    struct memory *memory = (void *)state->memory;
+    struct even_loads loads = { .learnt = 0 };
+    uint32_t used = 0;
+    unsigned int i, nr_used = 0;
+
+    for ( i = 0; i < nr_tasks; i++ )
+    {
+        nr_used += !(used >> tasks[i].core & 1);
+        used |= 1U << tasks[i].core;
+    }
+    for ( i = 0; i < nr_tasks; i++ )
+        add_even_load(&loads, &tasks[i], (struct dna_share){
+            state->limits.ways / nr_used, state->limits.bandwidth / nr_used,
+        });
+
+    for ( i = 0; i < state->nr_cores; i++ )
+    {
+        bool is_easy = loads.usual[i] <= TIGHT_FROM;
+        bool is_tight = (loads.learnt >> i & 1) && !is_easy &&
+                        loads.usual[i] <= TIGHT_TO;
+        bool is_fragile = !(loads.cold >> i & 1) &&
+                          ((loads.unknown >> i & 1) ||
+                           ((is_easy || is_tight) &&
+                            loads.refilling[i] > DNA_MILLION));
+
+        memory->pinned |= (uint32_t)(is_tight || is_fragile) << i;
+        memory->anchored |= (uint32_t)is_fragile << i;
+    }
+
+    return !memory->pinned ||
+           dna_policy_even.plan(state, tasks, nr_tasks, space);
 }
 
 enum { SHARES, FIRST_CORE };    /* the stages of a plan */
@@ -131,11 +180,11 @@ bool cf_check pace_plan(struct dna_state *state, const struct dna_load *tasks,
         state->guaranteed = false;
         space->stage = SHARES;
         rank(state, tasks, nr_tasks);
-        memory->pinned |= find_tight(&state->limits, tasks, nr_tasks);
+        memory->anchored = 0;
         memory->spared = worth_sparing(&state->limits, tasks, nr_tasks);
     }
     if ( memory->pinned )
-        return dna_policy_even.plan(state, tasks, nr_tasks, space);
+        return plan_without_guarantee(state, tasks, nr_tasks, space);
 
     if ( space->stage == SHARES )
     {
@@ -145,7 +194,8 @@ bool cf_check pace_plan(struct dna_state *state, const struct dna_load *tasks,
 
     core = space->stage++ - FIRST_CORE;
     if ( core < state->nr_cores )
-        return !dna_test_core(state, core, tasks, nr_tasks).passes;
+        return !dna_test_core(state, core, tasks, nr_tasks).passes &&
+               plan_without_guarantee(state, tasks, nr_tasks, space);
 
     state->guaranteed = nr_tasks;
 

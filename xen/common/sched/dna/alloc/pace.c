@@ -6,7 +6,8 @@
  * charging for the lines that a move would lose.  Bandwidth moves for free, and
  * is shared out at every tick.  If the tasks pass the static test at vC2M's
  * shares, it goes back to those whenever a core has no time to spare.
- * A core whose tables are missing or too unsure is pinned to an even share.
+ * A core whose tables are missing or too unsure is pinned to an even share.  So
+ * is one whose loops would be late if they lost their lines.
  * docs/policies.md has the reasons.
  */
 
@@ -56,8 +57,7 @@ static const struct dna_param params[] = {
 
 _Static_assert(sizeof(struct memory) <= DNA_MEMORY_BYTES, "too little memory");
 
-/* The time to fill one way with one partition. */
-static uint64_t fill_ns(const struct dna_table *table)
+uint64_t pace_fill_ns(const struct dna_table *table)
 {
     return table->way_kib && table->unit_mbps
            ? min64(table->way_kib * 1024000ULL / table->unit_mbps + 1, MAX_NS)
@@ -268,7 +268,8 @@ static void cf_check decide(struct dna_state *state, struct dna_share *shares)
 {
     struct memory *memory = (void *)state->memory;
     uint64_t elapsed = min64(state->now - memory->last, MAX_NS);
-    bool replan = state->now >= memory->next_plan || memory->fell_back;
+    bool replan = state->now >= memory->next_plan || memory->fell_back ||
+                  memory->is_planned_anew;
     struct busy busy[DNA_MAX_CORES];
     uint32_t pinned = memory->pinned;
     unsigned int place, nr = 0, skipped = 0;
@@ -280,6 +281,9 @@ static void cf_check decide(struct dna_state *state, struct dna_share *shares)
     left = pin(state, pinned, shares);
     replan |= pinned != memory->pinned;
 
+    if ( memory->is_planned_anew )
+        dna_anchor(&state->layout, state->nr_cores, memory->anchored);
+    memory->is_planned_anew = false;
     memory->pinned = pinned;
     memory->last = state->now;
     triage(state, memory);
@@ -313,7 +317,7 @@ static void cf_check decide(struct dna_state *state, struct dna_share *shares)
         busy[nr] = (struct busy){
             .table = running->job->table,
             .done = running->done,
-            .fill_ns = fill_ns(running->job->table),
+            .fill_ns = pace_fill_ns(running->job->table),
             .share = &shares[i],
             .core = core,
             .had = without(state->layout.last[i], skipped),

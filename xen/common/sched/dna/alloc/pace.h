@@ -30,9 +30,11 @@ struct memory {
     int64_t last, next_plan, next_triage;
     uint32_t lost;                  /* a bit for each core that is given up */
     uint32_t pinned;                /* and for each that keeps its fixed share */
+    uint32_t anchored;              /* and for each whose mask must lie still */
     uint32_t spared;                /* and for one that is never given up */
     unsigned int nr_used;           /* cores that have tasks */
     bool fell_back;
+    bool is_planned_anew;           /* since the last decision */
     struct pace_core cores[DNA_MAX_CORES];
 };
 
@@ -60,6 +62,9 @@ static inline uint32_t speed(uint64_t a, uint64_t b)
 {
     return min64(a * DNA_ONE / (b ?: 1), MAX_SPEED * DNA_ONE);
 }
+
+/* The time to fill one way with one partition. */
+uint64_t pace_fill_ns(const struct dna_table *table);
 
 bool cf_check pace_plan(struct dna_state *state, const struct dna_load *tasks,
                         unsigned int nr_tasks, struct dna_plan_space *space);
