@@ -273,3 +273,53 @@ def test_a_job_that_is_nearly_due_gets_an_even_share_of_the_bandwidth():
     quick, greedy = load(make_table(lambda w, b: [(1e5, 1e9)])), steady(lambda w, b: 5e7 * b)
     assert shares("pace", Job(quick, 0, 2 * MS), Job(greedy, 0, 1050 * MS))[0].bandwidth == 10
     assert shares("pace", Job(quick, 0, 3 * MS), Job(greedy, 0, 1050 * MS))[0].bandwidth == 1
+
+
+def planned(*loads):
+    """pace's state after a plan and a first decision, with the masks that follow."""
+    state, _ = native._planned("pace", Limits(), len(loads), loads, None)
+    return state, decided(state)
+
+
+def decided(state):
+    found = ffi.new("struct dna_share[]", state.nr_cores)
+    assert not lib.dna_decide(native.find_policy("pace"), state, found)
+    assert lib.dna_lay_out(ffi.addressof(state, "layout"), found, state.nr_cores, 0, 20, 2)
+    return state.layout.masks[0 : state.nr_cores]
+
+
+def loop_table(ms, slowdown):
+    table = with_memory(make_table(lambda w, b: [(ms * 1e6, 1e9 if w > 1 else 1e9 / slowdown)]))
+    return load(replace(table, is_warm=True))
+
+
+@pytest.mark.parametrize(("ms", "mask"), [(0.5, 0x3FF), (0.95, 0x3FF), (1.1, 0)])
+def test_a_loop_is_anchored_only_if_an_even_share_suffices(ms, mask):
+    other = native.Load(steady(lambda w, b: 1e9), 2000 * MS, 0)
+    _, masks = planned(other, native.Load(loop_table(ms, 10), 10 * MS, 1, MS))
+    assert list(masks) == [0, mask]
+
+
+def test_a_loop_that_proves_sturdy_stays_put_while_a_fragile_one_lies_above_it():
+    def masks_after(state, *tables):
+        loads = [(table.pointer, 10 * MS, core, MS) for core, table in enumerate(tables)]
+        space = ffi.new("struct dna_plan_space *")
+        lib.dna_plan(native.find_policy("pace"), state, loads, len(loads), space)
+        return list(decided(state))
+
+    sturdy, fragile = loop_table(0.5, 1), loop_table(0.5, 10)
+    state, _ = planned(*(native.Load(fragile, 10 * MS, core, MS) for core in (0, 1)))
+    assert masks_after(state, sturdy, fragile) == [0x3FF, 0xFFC00]
+    assert masks_after(state, sturdy, sturdy) == [0, 0]
+
+
+def test_even_shares_that_pass_the_test_are_guaranteed_when_a_loop_is_anchored():
+    """vC2M would give the loop one partition, with which it could not refill in time."""
+    use = with_memory(
+        make_table(lambda w, b: [(1e6, 1e9 if w > 1 else 2e7)]),
+        lambda w, b: (0, 0, 0) if w > 1 else (100_000, 100_000, 0),
+    )
+    loop = native.Load(load(replace(use, is_warm=True)), 50 * MS, 0, 4600_000)
+    batch = native.Load(load(with_memory(make_table(lambda w, b: [(1e7, 1e7 * b)]))), 500 * MS, 1)
+    state, masks = planned(loop, batch)
+    assert state.guaranteed and masks[0] == 0x3FF

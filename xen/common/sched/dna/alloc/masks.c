@@ -15,7 +15,7 @@ struct seat {
 
 struct placing {
     struct seat seats[DNA_MAX_CORES];   /* by core */
-    unsigned int nr, lowest;            /* the first place that is not anchored */
+    unsigned int nr, lowest;            /* the first place not anchored */
     unsigned int bottom;                /* the first way of the core there */
     uint8_t order[DNA_MAX_CORES];
 };
@@ -169,8 +169,8 @@ bool dna_lay_out(struct dna_layout *layout, const struct dna_share *shares,
         return true;
 
     /*
-     * If the shares reach the tied ways, the spare ones are left just above the
-     * anchored cores, or at the bottom if no other core has a share.
+     * If the shares reach the tied ways, the spare ones are left just above
+     * the anchored cores, or at the bottom if no other core has a share.
      */
     gap = total + tied_ways > cache_ways ? cache_ways - total : 0;
     for ( p.bottom = p.lowest = 0; p.lowest < layout->nr_anchored; p.lowest++ )

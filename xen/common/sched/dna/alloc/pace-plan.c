@@ -87,12 +87,12 @@ static uint32_t worth_sparing(const struct dna_limits *limits,
 struct even_loads {
     /* In millionths of the time until their deadlines. */
     uint64_t usual[DNA_MAX_CORES], refilling[DNA_MAX_CORES];
-    /* A bit for each core that has such a task. */
+    /* A bit for each core that has such a task.  A cold one is not a loop. */
     uint32_t learnt, cold, unknown;
 };
 
-static void add_even_load(struct even_loads *loads, const struct dna_load *task,
-                          struct dna_share even)
+static void add_load(struct even_loads *loads, const struct dna_load *task,
+                     struct dna_share even)
 {
     const struct dna_table *table = task->table;
     uint64_t deadline = task->deadline ?: task->period, usual, refilling;
@@ -101,15 +101,16 @@ static void add_even_load(struct even_loads *loads, const struct dna_load *task,
     if ( !table )
     {
         loads->unknown |= 1U << task->core;
-        loads->cold |= (uint32_t)(task->period > dna_brief_idle_ns(NULL)) <<
-                       task->core;
+        if ( task->period > (uint64_t)dna_brief_idle_ns(NULL) )
+            loads->cold |= 1U << task->core;
         return;
     }
 
     cell = dna_table_cell(table, even.ways, even.bandwidth);
     usual = cell->mean_ns + cell->bus_ns;
     /* Fetching its lines again is no worse than having only one way. */
-    refilling = min64(usual + pace_fill_ns(table) * even.ways / even.bandwidth,
+    refilling = usual + pace_fill_ns(table) * even.ways / even.bandwidth;
+    refilling = min64(refilling,
                       dna_table_cell(table, 1, even.bandwidth)->mean_ns);
 
     loads->usual[task->core] += dna_part(usual, deadline, DNA_MILLION);
@@ -119,23 +120,22 @@ static void add_even_load(struct even_loads *loads, const struct dna_load *task,
 }
 
 /*
- * With no guarantee to fall back on, two more kinds of core are pinned.
+ * If vC2M's shares give no guarantee, two more kinds of core are pinned.
  *
- * A core is tight if it has a learnt table and an even share only just suffices.
- * A small error in that table would turn any loan into a missed deadline.
+ * A core is tight if it has a learnt table and an even share only just
+ * suffices.  A small error in that table would turn any loan into a miss.
  *
- * A core is fragile if it runs only loops, which would be late if they had to
- * fetch their lines again.  Even a mask that slides would cost it a deadline, so
- * it is anchored too.  Loops with no table yet are taken to be fragile.
+ * A core is fragile if it runs only loops that are on time with an even share,
+ * but would be late if they had to fetch their lines again.  Even a mask that
+ * slides would cost it a deadline, so it is anchored too.  A task with a short
+ * period and no table is taken to be such a loop.
  */
-static bool plan_without_guarantee(struct dna_state *state,
-                                   const struct dna_load *tasks,
-                                   unsigned int nr_tasks,
-                                   struct dna_plan_space *space)
+static void pin_more(struct dna_state *state, const struct dna_load *tasks,
+                     unsigned int nr_tasks)
 {
     struct memory *memory = (void *)state->memory;
     struct even_loads loads = { .learnt = 0 };
-    uint32_t used = 0;
+    uint32_t used = 0, suffices, tight = 0, fragile = 0;
     unsigned int i, nr_used = 0;
 
     for ( i = 0; i < nr_tasks; i++ )
@@ -144,31 +144,30 @@ static bool plan_without_guarantee(struct dna_state *state,
         used |= 1U << tasks[i].core;
     }
     for ( i = 0; i < nr_tasks; i++ )
-        add_even_load(&loads, &tasks[i], (struct dna_share){
+        add_load(&loads, &tasks[i], (struct dna_share){
             state->limits.ways / nr_used, state->limits.bandwidth / nr_used,
         });
 
-    for ( i = 0; i < state->nr_cores; i++ )
+    for ( suffices = i = 0; i < state->nr_cores; i++ )
     {
-        bool is_easy = loads.usual[i] <= TIGHT_FROM;
-        bool is_tight = (loads.learnt >> i & 1) && !is_easy &&
-                        loads.usual[i] <= TIGHT_TO;
-        bool is_fragile = !(loads.cold >> i & 1) &&
-                          ((loads.unknown >> i & 1) ||
-                           ((is_easy || is_tight) &&
-                            loads.refilling[i] > DNA_MILLION));
-
-        memory->pinned |= (uint32_t)(is_tight || is_fragile) << i;
-        memory->anchored |= (uint32_t)is_fragile << i;
+        suffices |= (uint32_t)(loads.usual[i] <= TIGHT_TO) << i;
+        tight |= (uint32_t)(loads.usual[i] > TIGHT_FROM) << i;
+        fragile |= (uint32_t)(loads.refilling[i] > DNA_MILLION) << i;
     }
+    tight &= suffices & loads.learnt;
+    fragile = ((fragile & suffices) | loads.unknown) & ~loads.cold;
 
-    return !memory->pinned ||
-           dna_policy_even.plan(state, tasks, nr_tasks, space);
+    /* Releasing a core would move those above it, so keep it if it fits. */
+    memory->anchored = fragile ? fragile | (memory->anchored & suffices) : 0;
+    memory->pinned |= memory->anchored | tight;
 }
 
-enum { SHARES, FIRST_CORE };    /* the stages of a plan */
+enum { SHARES, PINNING, FIRST_CORE };   /* the stages of a plan */
 
-/* Find vC2M's shares, and then test one core in each step. */
+/*
+ * Find vC2M's shares, and then test one core in each step.  If any core must
+ * be pinned, the shares are even instead, and are tested in their turn.
+ */
 bool cf_check pace_plan(struct dna_state *state, const struct dna_load *tasks,
                         unsigned int nr_tasks, struct dna_plan_space *space)
 {
@@ -178,26 +177,38 @@ bool cf_check pace_plan(struct dna_state *state, const struct dna_load *tasks,
     if ( !space->step )
     {
         state->guaranteed = false;
-        space->stage = SHARES;
         rank(state, tasks, nr_tasks);
-        memory->anchored = 0;
         memory->spared = worth_sparing(&state->limits, tasks, nr_tasks);
+        space->stage = memory->pinned ? PINNING : SHARES;
     }
-    if ( memory->pinned )
-        return plan_without_guarantee(state, tasks, nr_tasks, space);
 
-    if ( space->stage == SHARES )
+    switch ( space->stage )
     {
-        space->stage += dna_policy_vc2m.plan(state, tasks, nr_tasks, space);
+    case SHARES:
+        if ( dna_policy_vc2m.plan(state, tasks, nr_tasks, space) )
+            space->stage = FIRST_CORE;
+        return false;
+
+    case PINNING:
+        pin_more(state, tasks, nr_tasks);
+        if ( !memory->pinned )
+            return true;
+        dna_policy_even.plan(state, tasks, nr_tasks, space);
+        space->stage = FIRST_CORE;
         return false;
     }
 
     core = space->stage++ - FIRST_CORE;
-    if ( core < state->nr_cores )
-        return !dna_test_core(state, core, tasks, nr_tasks).passes &&
-               plan_without_guarantee(state, tasks, nr_tasks, space);
+    if ( core == state->nr_cores )
+    {
+        state->guaranteed = nr_tasks;
+        memory->anchored &= memory->pinned;
+        return true;
+    }
+    if ( dna_test_core(state, core, tasks, nr_tasks).passes )
+        return false;
 
-    state->guaranteed = nr_tasks;
+    space->stage = PINNING;
 
-    return true;
+    return memory->pinned;
 }

@@ -6,8 +6,8 @@
  * charging for the lines that a move would lose.  Bandwidth moves for free, and
  * is shared out at every tick.  If the tasks pass the static test at vC2M's
  * shares, it goes back to those whenever a core has no time to spare.
- * A core whose tables are missing or too unsure is pinned to an even share.  So
- * is one whose loops would be late if they lost their lines.
+ * A core whose tables are missing or too unsure is pinned to an even share.
+ * So is one whose loops would be late if they lost their lines.
  * docs/policies.md has the reasons.
  */
 

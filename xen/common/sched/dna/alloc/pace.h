@@ -30,7 +30,7 @@ struct memory {
     int64_t last, next_plan, next_triage;
     uint32_t lost;                  /* a bit for each core that is given up */
     uint32_t pinned;                /* and for each that keeps its fixed share */
-    uint32_t anchored;              /* and for each whose mask must lie still */
+    uint32_t anchored;              /* and for each whose mask lies still */
     uint32_t spared;                /* and for one that is never given up */
     unsigned int nr_used;           /* cores that have tasks */
     bool fell_back;
