@@ -29,6 +29,13 @@ SETS: dict[str, Tasks] = {
         *(("frame-loop", 25, 0), ("awk-log", 150, 0), ("cache-bench", 150, 1)),
         *(("vpxdec", 150, 2), ("bzip2-log", 130, 3)),
     ],
+    # No rule or constant was chosen after seeing this one.
+    "unseen": [
+        ("zstd-log", 175, 0),
+        ("bzip2-log", 150, 1),
+        ("player", 170, 2),
+        ("awk-log", 140, 3),
+    ],
     "overloaded": [
         *(("cache-bench", 160, 0), ("frame-loop", 10, 0), ("player", 170, 1)),
         *(("awk-log", 150, 2), ("frame-loop", 15, 2), ("vpxdec", 140, 3)),

@@ -9,6 +9,8 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, Self
 
+import numpy as np
+
 from dna_core.errors import DnaError
 from dna_learner.evidence import Estimate
 from dna_learner.student import LEARNT, Student
@@ -26,6 +28,8 @@ FULL = 0.9
 """A core has slack if its load stays below this, even with what is feared of fewer ways."""
 HOPELESS, UNAFFECTED = 1.1, 1.02
 """So does one whose load is above the first anyway, and would rise by less than the second."""
+ALIKE = 0.02
+"""A table is not worth loading if all its times are within this part of the last one's."""
 
 
 class ProgramId(NamedTuple):
@@ -53,10 +57,16 @@ def _vcpu_of(task: Record) -> VcpuId:
     return task["domid"], task["vcpu"]
 
 
+def _times(table: Table) -> list[float]:
+    """Its mean time at each configuration, and then that of an average job at the best."""
+    average = np.mean(table.lengths or 1) * table.cells[table.grid].mean_ns
+    return [*(cell.mean_ns for cell in table.cells.values()), float(average)]
+
+
 class Learner:
     """Inside a `with` block, call `step` every POLL_MS."""
 
-    POLL_MS = 100
+    POLL_MS = 150
 
     def __init__(
         self, xen: Xen, only: Collection[str] | None = None, loops: Collection[str] | None = None
@@ -188,6 +198,16 @@ class Learner:
             if has_drifted or task["table"] == ours or task["state"] not in ("profiled", LEARNT)
         ]
 
+    def _is_news(self, lesson: Lesson) -> bool:
+        """A load makes dom0 move megabytes, through ways that a task may be using."""
+        last, table = self.tables.get(lesson.program), lesson.table
+        held = {(task["table"], task["state"]) for task in self._pupils(lesson.program)}
+        return (
+            not last
+            or held != {(table.name, lesson.state)}
+            or not np.allclose(_times(table), _times(last), rtol=ALIKE)
+        )
+
     def _teach(self, lesson: Lesson) -> None:
         pupils, name = self._pupils(lesson.program), lesson.table.name
         self._xen.load_table(to_bytes(lesson.table), "--replace", "--state", lesson.state)
@@ -215,6 +235,7 @@ class Learner:
             Lesson(program, self._table(program, estimate, spare), self._students[program].state)
             for program, estimate in due.items()
         ]
+        lessons = list(filter(self._is_news, lessons))
         for lesson in lessons:
             self._teach(lesson)
         return lessons

@@ -18,7 +18,8 @@ from dna_tables.config import Config
 from dna_tables.table import Cell, MemoryUse, Phase, configs
 
 MILLION = 10**6
-SHORTEST_PHASE_NS = 10**6
+SHORTEST_PHASE_NS = 4 * 10**6
+"""This is two samples. Shorter phases would show little more, and make a table slow to load."""
 WORST = 1.03
 """A worst time over its mean. Jobs that had changing shares cannot show the real one."""
 

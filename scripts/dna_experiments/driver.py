@@ -181,11 +181,21 @@ class Driver:
             f"{console}\nGuests with cache partitions, who may be waiting for them:\n{partitions}"
         )
 
+    def _pause(self, ms: int, learner: Learner | None) -> None:
+        """Let so much time pass, unless every job ends first."""
+        if not learner:
+            self.xen.wait(ms)
+            return
+        for _ in range(ms // learner.POLL_MS):
+            if self.xen.wait(learner.POLL_MS):
+                return
+            learner.step()
+
     def _wait(self, release: _Release, learner: Learner | None = None) -> None:
         """Read the logs until they have every awaited job."""
         awaited = {vcpu: each.task for vcpu, each in release.bound.items() if each.awaited}
         step_ms = DRAIN_EVERY_MS if len(awaited) == len(release.bound) else POLL_MS
-        step_ms = learner.POLL_MS if learner else step_ms
+        step_ms += -step_ms % learner.POLL_MS if learner else 0
         gap_us = max((task.start_us + task.period_us for task in awaited.values()), default=0)
         patience_ms, quiet_ms = STALL_MS + min(gap_us / 1000, release.duration_s * 1000), 0
 
@@ -194,12 +204,10 @@ class Driver:
         while left:
             if quiet_ms > patience_ms:
                 raise self._stall_error(release.bound[min(left)], quiet_ms)
-            self.xen.wait(step_ms)
+            self._pause(step_ms, learner)
             ended = Counter(map(_vcpu_of, self._drain(release)))
             quiet_ms = 0 if ended & left else quiet_ms + step_ms
             left -= ended
-            if learner and left:
-                learner.step()
 
     def _release_counting(self, release: _Release) -> dict[str, int]:
         """Release jobs, and return each task's instructions a second until the releases end."""

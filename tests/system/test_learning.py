@@ -63,11 +63,11 @@ def test_a_learner_dies_and_another_finishes_its_table_and_follows_a_drift(
     assert not xen.query("info")["sample_us"]
 
 
-def test_the_control_room_misses_far_fewer_deadlines_with_us(build, tmp_path):
+def test_the_control_room_misses_deadlines_without_us_and_none_with_us(build, tmp_path):
     dna("run", ROOT / "scripts/examples/control-room.toml", "--workers=1", "-o", tmp_path / "out")
     jobs = rows_of(tmp_path / "out/jobs.csv")
     missed = Counter(j["policy"] for j in jobs if int(j["finish_ns"]) > int(j["deadline_ns"]))
-    assert missed["none"] > 30 and missed["pace"] < missed["none"] / 2
+    assert missed["none"] > 30 and missed["pace"] == 0
 
     [control] = tmp_path.glob("out/learnt/*/control.dna")
     (tmp_path / "again.toml").write_text(f"""

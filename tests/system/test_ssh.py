@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from dna_experiments.results import read_results
+from dna_tables.table import read_table
 from helpers import DNA, SHIPPED, dna, dna_refuses, rows_of, wait_until
 from system.ssh_server import Server
 
@@ -72,6 +73,25 @@ def test_the_guaranteed_bandwidth_is_that_of_the_bus(server):
     assert miss_ns == pytest.approx(60, abs=3) and len(loads) == 8
     assert waits[0] < 10 and 0.9 * bus_mbps < loads[-1] < bus_mbps
     assert miss_ns + waits[-1] == pytest.approx(4 * 40, rel=0.08)
+
+
+def test_dna_learn_teaches_a_running_task_from_another_machine(server, tmp_path):
+    xen = server.xen
+    xen.create_pool(1)
+    with xen.small_guest("g"):
+        xen.do("dna-bind -P read-16-1108 -p 100ms -c 1 g 0")
+        xen.set_policy("pace")
+        xen.do("dna-release")
+        command = [DNA, "learn", "--target", server.target, "-o", tmp_path]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as learner:
+            name = learner.stdout.readline().partition(":")[0]
+            learner.send_signal(signal.SIGINT)
+        assert learner.returncode == 0 and xen.query("list")[0]["table"] == name
+        table, job = read_table(tmp_path / f"{name}.dna"), xen.query("jobs")[-1]
+        assert table.cells[table.grid].mean_ns == pytest.approx(job["execution_ns"], rel=0.1)
+        assert not xen.query("info")["sample_us"]
+    xen.run("sh", "-ec", f"xl dna-policy off; xl dna-unload {name}; rm /tmp/g.cfg")
+    xen.run("sh", "-ec", "xl cpupool-destroy dna; xl cpupool-cpu-add Pool-0 1")
 
 
 def test_a_batch_survives_a_dropped_connection_and_a_crash_and_matches_the_simulator(

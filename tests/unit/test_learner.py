@@ -125,6 +125,12 @@ def test_other_ways_are_tried_only_at_the_cost_of_a_core_that_has_slack(period_m
     assert (host.ms(1, 17) < host.ms(1, 10)) == has_slack
 
 
+def test_xen_is_given_a_table_only_if_its_times_or_its_state_are_new():
+    host = Host(26)
+    teach(host, learning(host), [20] * 40, flat)
+    assert [state for _, state in host.loaded] == ["learning", "learnt"]
+
+
 def test_a_final_table_hopes_for_nothing():
     host = Host(500, 500)
     learner = learning(host)
@@ -143,9 +149,9 @@ def test_a_program_that_drifts_is_learnt_again_but_one_odd_job_changes_nothing(c
     teach(host, learner, [10] * 16)
     teach(host, learner, [10], **change)
     teach(host, learner, [10] * 6)
-    assert [state for _, state in host.loaded] == ["learning"] * 7 + ["learnt"]
+    assert [state for _, state in host.loaded] == ["learning", "learnt"]
     teach(host, learner, [10] * 18, **change)
-    assert [state for _, state in host.loaded[8:]] == ["drifted"] * 7 + ["learnt"]
+    assert [state for _, state in host.loaded[2:]] == ["drifted", "learnt"]
     assert host.ms(0, 10) == pytest.approx(33.6 if "length" in change else 34.4, rel=0.01)
 
 
@@ -181,7 +187,7 @@ def test_failed_jobs_and_those_under_another_policy_teach_nothing_and_a_new_rele
     learner.step()
     assert not host.loaded and host.info["sample_us"]
     teach(host, learner, [10] * 3)
-    assert host.table(0).notes == {"jobs": 3, "tried_ways": [10, 10]}
+    assert host.table(0).notes == {"jobs": 1, "tried_ways": [10, 10]}
     learner.__exit__()
     assert not host.info["sample_us"]
 
