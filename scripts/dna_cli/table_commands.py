@@ -64,7 +64,7 @@ def _write(table: dna_phasegen.Table, origin: str | None, output: Path) -> None:
     "--method",
     type=click.Choice(list(DEFAULT_MERGE), case_sensitive=False),
     default="segment",
-    help="Cut the mean run where its rate changes, or fit Gaussian mixtures as the paper does.",
+    help="Cut the typical run where its rate changes, or fit Gaussian mixtures as in the paper.",
 )
 @click.option(
     "--merge",
