@@ -29,12 +29,18 @@ SETS: dict[str, Tasks] = {
         *(("frame-loop", 25, 0), ("awk-log", 150, 0), ("cache-bench", 150, 1)),
         *(("vpxdec", 150, 2), ("bzip2-log", 130, 3)),
     ],
-    # No rule or constant was chosen after seeing this one.
-    "unseen": [
+    "bursty": [
         ("zstd-log", 175, 0),
         ("bzip2-log", 150, 1),
         ("player", 170, 2),
         ("awk-log", 140, 3),
+    ],
+    # No rule or constant was chosen after seeing this one.
+    "unseen": [
+        ("vpxdec", 103, 0),
+        ("bzip2-log", 140, 1),
+        ("awk-log", 120, 2),
+        ("zstd-log", 148, 3),
     ],
     "overloaded": [
         *(("cache-bench", 160, 0), ("frame-loop", 10, 0), ("player", 170, 1)),

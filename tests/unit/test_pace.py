@@ -323,3 +323,14 @@ def test_even_shares_that_pass_the_test_are_guaranteed_when_a_loop_is_anchored()
     batch = native.Load(load(with_memory(make_table(lambda w, b: [(1e7, 1e7 * b)]))), 500 * MS, 1)
     state, masks = planned(loop, batch)
     assert state.guaranteed and masks[0] == 0x3FF
+
+
+def test_a_tight_core_that_is_late_gets_more_than_an_even_share():
+    """Its table promises 100 ms with an even share, and it really takes 125."""
+    learnt = replace(make_table(lambda w, b: [(1e8, 1e8 * b)]), is_learnt=True)
+    actual = load(make_table(lambda w, b: [(1e8, 8e7 * b)]))
+    tasks = [periodic(load(learnt), 0, 105, 8)._replace(actual=actual)]
+    tasks += [periodic(steady(lambda w, b: 1e9), 1, 5000)]
+    jobs, log = simulate("pace", Limits(), 2, tasks, (0, 100 * MS))
+    assert set(log["bandwidth"][log["core"] == 0]) == {10}
+    assert np.count_nonzero(jobs["finish_ns"] > jobs["deadline_ns"]) == 1

@@ -159,7 +159,9 @@ static void pin_more(struct dna_state *state, const struct dna_load *tasks,
 
     /* Releasing a core would move those above it, so keep it if it fits. */
     memory->anchored = fragile ? fragile | (memory->anchored & suffices) : 0;
-    memory->pinned |= memory->anchored | tight;
+    memory->pinned |= memory->anchored;
+    memory->tight = tight & ~memory->pinned;
+    memory->pinned |= memory->tight;
 }
 
 enum { SHARES, PINNING, FIRST_CORE };   /* the stages of a plan */
@@ -177,6 +179,7 @@ bool cf_check pace_plan(struct dna_state *state, const struct dna_load *tasks,
     if ( !space->step )
     {
         state->guaranteed = false;
+        memory->tight = 0;
         rank(state, tasks, nr_tasks);
         memory->spared = worth_sparing(&state->limits, tasks, nr_tasks);
         space->stage = memory->pinned ? PINNING : SHARES;

@@ -278,6 +278,9 @@ static void cf_check decide(struct dna_state *state, struct dna_share *shares)
     for ( place = 0; place < state->nr_cores; place++ )
         if ( state->cores[place].busy && !state->cores[place].job )
             pinned |= 1U << place;
+        /* If a tight core is late, its even share was too little. */
+        else if ( state->cores[place].job && state->cores[place].slack < 0 )
+            pinned &= ~(memory->tight & 1U << place);
     left = pin(state, pinned, shares);
     replan |= pinned != memory->pinned;
 
