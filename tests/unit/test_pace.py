@@ -313,6 +313,20 @@ def test_a_loop_that_proves_sturdy_stays_put_while_a_fragile_one_lies_above_it()
     assert masks_after(state, sturdy, sturdy) == [0, 0]
 
 
+def test_a_new_table_does_not_pin_a_core_again_once_it_was_late():
+    learnt = load(replace(make_table(lambda w, b: [(1e8, 1e9)]), is_learnt=True))
+    loads = [native.Load(learnt, 105 * MS, 0), native.Load(learnt, 500 * MS, 1)]
+    state, masks = planned(*loads)
+    assert list(masks) == [0x3FF, 0]
+    job = Job(learnt)
+    state.cores[0] = {"job": job.pointer, "busy": True, "slack": -1}
+    decided(state)
+    state.cores[0] = {"job": ffi.NULL, "busy": False}
+    space, tasks = ffi.new("struct dna_plan_space *"), [(learnt.pointer, *t[1:]) for t in loads]
+    lib.dna_plan(native.find_policy("pace"), state, tasks, 2, space)
+    assert list(decided(state)) == [0, 0]
+
+
 def test_even_shares_that_pass_the_test_are_guaranteed_when_a_loop_is_anchored():
     """vC2M would give the loop one partition, with which it could not refill in time."""
     use = with_memory(

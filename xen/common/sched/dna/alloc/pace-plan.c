@@ -160,7 +160,7 @@ static void pin_more(struct dna_state *state, const struct dna_load *tasks,
     /* Releasing a core would move those above it, so keep it if it fits. */
     memory->anchored = fragile ? fragile | (memory->anchored & suffices) : 0;
     memory->pinned |= memory->anchored;
-    memory->tight = tight & ~memory->pinned;
+    memory->tight = tight & ~memory->pinned & ~memory->was_late;
     memory->pinned |= memory->tight;
 }
 

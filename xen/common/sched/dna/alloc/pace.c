@@ -276,11 +276,19 @@ static void cf_check decide(struct dna_state *state, struct dna_share *shares)
     struct dna_share left;
 
     for ( place = 0; place < state->nr_cores; place++ )
-        if ( state->cores[place].busy && !state->cores[place].job )
+    {
+        const struct dna_running *running = &state->cores[place];
+
+        if ( running->busy && !running->job )
             pinned |= 1U << place;
         /* If a tight core is late, its even share was too little. */
-        else if ( state->cores[place].job && state->cores[place].slack < 0 )
-            pinned &= ~(memory->tight & 1U << place);
+        else if ( running->job && running->slack < 0 &&
+                  (memory->tight >> place & 1) )
+        {
+            memory->was_late |= 1U << place;
+            pinned &= ~(1U << place);
+        }
+    }
     left = pin(state, pinned, shares);
     replan |= pinned != memory->pinned;
 

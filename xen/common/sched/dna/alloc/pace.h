@@ -32,6 +32,7 @@ struct memory {
     uint32_t pinned;                /* and for each that keeps its fixed share */
     uint32_t anchored;              /* and for each whose mask lies still */
     uint32_t tight;                 /* and for each pinned until it is late */
+    uint32_t was_late;              /* and for each that then was */
     uint32_t spared;                /* and for one that is never given up */
     unsigned int nr_used;           /* cores that have tasks */
     bool fell_back;
