@@ -293,7 +293,7 @@ def loop_table(ms, slowdown):
     return load(replace(table, is_warm=True))
 
 
-@pytest.mark.parametrize(("ms", "mask"), [(0.5, 0x3FF), (0.95, 0x3FF), (1.1, 0)])
+@pytest.mark.parametrize(("ms", "mask"), [(0.5, 0x3FF), (0.95, 0x3FF), (1.01, 0)])
 def test_a_loop_is_anchored_only_if_an_even_share_suffices(ms, mask):
     other = native.Load(steady(lambda w, b: 1e9), 2000 * MS, 0)
     _, masks = planned(other, native.Load(loop_table(ms, 10), 10 * MS, 1, MS))
@@ -313,14 +313,16 @@ def test_a_loop_that_proves_sturdy_stays_put_while_a_fragile_one_lies_above_it()
     assert masks_after(state, sturdy, sturdy) == [0, 0]
 
 
-def test_a_new_table_does_not_pin_a_core_again_once_it_was_late():
-    learnt = load(replace(make_table(lambda w, b: [(1e8, 1e9)]), is_learnt=True))
+@pytest.mark.parametrize("is_warm", [False, True])
+def test_a_new_table_does_not_pin_a_core_again_once_it_was_late(is_warm):
+    table = make_table(lambda w, b: [(1e8, 1e9 if w > 1 else 1e8)])
+    learnt = load(replace(table, is_learnt=True, is_warm=is_warm))
     loads = [native.Load(learnt, 105 * MS, 0), native.Load(learnt, 500 * MS, 1)]
     state, masks = planned(*loads)
     assert list(masks) == [0x3FF, 0]
     job = Job(learnt)
     state.cores[0] = {"job": job.pointer, "busy": True, "slack": -1}
-    decided(state)
+    assert decided(state)[0] == 0xFFFFF
     state.cores[0] = {"job": ffi.NULL, "busy": False}
     space, tasks = ffi.new("struct dna_plan_space *"), [(learnt.pointer, *t[1:]) for t in loads]
     lib.dna_plan(native.find_policy("pace"), state, tasks, 2, space)

@@ -150,18 +150,21 @@ static void pin_more(struct dna_state *state, const struct dna_load *tasks,
 
     for ( suffices = i = 0; i < state->nr_cores; i++ )
     {
-        suffices |= (uint32_t)(loads.usual[i] <= TIGHT_TO) << i;
+        uint64_t most = loads.learnt >> i & 1 ? TIGHT_TO : DNA_MILLION;
+
+        suffices |= (uint32_t)(loads.usual[i] <= most) << i;
         tight |= (uint32_t)(loads.usual[i] > TIGHT_FROM) << i;
         fragile |= (uint32_t)(loads.refilling[i] > DNA_MILLION) << i;
     }
+    suffices &= ~(tight & memory->was_late);
     tight &= suffices & loads.learnt;
     fragile = ((fragile & suffices) | loads.unknown) & ~loads.cold;
 
     /* Releasing a core would move those above it, so keep it if it fits. */
-    memory->anchored = fragile ? fragile | (memory->anchored & suffices) : 0;
-    memory->pinned |= memory->anchored;
-    memory->tight = tight & ~memory->pinned & ~memory->was_late;
-    memory->pinned |= memory->tight;
+    memory->anchored &= fragile ? suffices & ~loads.cold : 0;
+    memory->anchored |= fragile;
+    memory->tight = tight & ~memory->pinned;
+    memory->pinned |= memory->anchored | memory->tight;
 }
 
 enum { SHARES, PINNING, FIRST_CORE };   /* the stages of a plan */
