@@ -8,6 +8,16 @@
 #define TIGHT_FROM      880000
 #define TIGHT_TO        1020000
 
+/* For a table of unknown origin: the paper's 2 MiB at 70 MB/s. */
+#define DEFAULT_FILL_NS 30000000
+
+uint64_t pace_fill_ns(const struct dna_table *table)
+{
+    return table->way_kib && table->unit_mbps
+           ? min64(table->way_kib * 1024000ULL / table->unit_mbps + 1, MAX_NS)
+           : DEFAULT_FILL_NS;
+}
+
 /* In millionths of a job in each second. */
 static uint64_t job_rate(const struct dna_load *task)
 {

@@ -52,17 +52,7 @@ static const struct dna_param params[] = {
 #define LEAST_TICKS     3
 #define RESUME_TICKS    8
 
-/* For a table of unknown origin: the paper's 2 MiB at 70 MB/s. */
-#define DEFAULT_FILL_NS 30000000
-
 _Static_assert(sizeof(struct memory) <= DNA_MEMORY_BYTES, "too little memory");
-
-uint64_t pace_fill_ns(const struct dna_table *table)
-{
-    return table->way_kib && table->unit_mbps
-           ? min64(table->way_kib * 1024000ULL / table->unit_mbps + 1, MAX_NS)
-           : DEFAULT_FILL_NS;
-}
 
 /* Note that the job has @retired so much in the @elapsed since the last look. */
 static void observe(const struct busy *busy, uint64_t retired, uint64_t elapsed)
